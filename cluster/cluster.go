@@ -1,0 +1,54 @@
+// Package cluster is the model that Ballast answers every question from: nodes, the services
+// placed on them, and the settings that say what a good arrangement is.
+//
+// The zero value of every field but a name is its default.
+package cluster
+
+// Cluster is a snapshot of nodes and of what runs on them.
+type Cluster struct {
+	Settings   Settings
+	Nodes      []Node
+	Services   []Service
+	Affinities []Affinity
+
+	// ByteMetrics holds the metrics that count bytes, so that they are shown with byte units.
+	ByteMetrics map[string]bool
+}
+
+// Memory is the metric that the classic failover checks read and that makes a move expensive.
+const Memory = "memory"
+
+// Amounts gives a quantity for each of some metrics. Copies of a cluster share these maps, so
+// replace one rather than change it.
+type Amounts map[string]float64
+
+// Node is a machine that replicas can run on.
+type Node struct {
+	Name string
+	Type string
+	// FaultDomain is a path such as /dc1/rack1. A node that names none is its own domain.
+	FaultDomain   string
+	UpgradeDomain string
+	Labels        map[string]string
+	// Capacity leaves a metric that it does not name unlimited.
+	Capacity Amounts
+	// Reserved is the part of Capacity that is kept for the host itself.
+	Reserved Amounts
+	State    NodeState
+	// Incomplete says what the source did not know about the node or its load. Such a node takes
+	// no replicas, and its group is never said to survive.
+	Incomplete string
+}
+
+// NodeState says whether a node runs replicas and whether it takes more.
+type NodeState uint8
+
+// The states of a node.
+const (
+	Up       NodeState = iota
+	Paused             // keeps its replicas and takes none
+	Draining           // must be emptied
+	Down               // runs nothing
+)
+
+func (s NodeState) String() string { return [...]string{"up", "paused", "draining", "down"}[s] }

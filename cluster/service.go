@@ -1,0 +1,103 @@
+package cluster
+
+// Service is a workload made of partitions, each with the same number of replicas. A virtual
+// machine is a service with one replica.
+type Service struct {
+	Name string
+	// Stateful gives each partition a primary: the first of its replicas in Placement.
+	Stateful   bool
+	Partitions int
+	Replicas   ReplicaCount
+	Load       Amounts
+	// SecondaryLoad overrides Load, metric by metric, for replicas that are not the primary.
+	SecondaryLoad Amounts
+	// Weights says how much the service cares that each metric is even. The default is high.
+	Weights map[string]Weight
+	// Constraint limits the nodes that the service may run on; see [ParseConstraint].
+	Constraint string
+	Domains    DomainPolicy
+	MoveCost   MoveCost
+	// Unprotected replicas are not restarted after a failure; they wait for their node.
+	Unprotected bool
+	// Stopped replicas keep their room, as someone may start them, but balancing neither weighs
+	// nor moves them.
+	Stopped bool
+	// Unmodelled names rules of the platform that Ballast cannot follow. The service is then never
+	// moved and, if it is protected, never said to survive.
+	Unmodelled []string
+	Placement  []Replica
+}
+
+// PartitionCount is the number of partitions, with the default applied.
+func (s *Service) PartitionCount() int { return max(s.Partitions, 1) }
+
+// Replica is one placed copy of a partition.
+type Replica struct {
+	Node      string
+	Partition int
+	// Load is what this replica reported. It overrides the service's loads, in either role.
+	Load Amounts
+}
+
+// ReplicaCount is the number of replicas in each partition, or one of the constants below.
+type ReplicaCount int
+
+// Replica counts that are not a positive number.
+const (
+	AsPlaced    ReplicaCount = 0  // as many as the partition has, or one
+	OnEveryNode ReplicaCount = -1 // one on each eligible node
+	NoReplicas  ReplicaCount = -2 // scaled to zero
+)
+
+// DomainPolicy ties a service to fault domains. A path covers the domains below it.
+type DomainPolicy struct {
+	// Spread overrides [Settings.DomainSpread].
+	Spread           DomainSpread
+	Required         []string
+	Forbidden        []string
+	PreferredPrimary []string
+}
+
+// MoveCost says how much a move of one of a service's replicas must achieve.
+type MoveCost uint8
+
+// The costs of a move.
+const (
+	CostLow MoveCost = iota
+	CostZero
+	CostMedium
+	CostHigh
+	CostVeryHigh // moves only for a repair that nothing else achieves
+	CostPinned   // never moves
+)
+
+func (c MoveCost) String() string {
+	return [...]string{"low", "zero", "medium", "high", "veryHigh", "pinned"}[c]
+}
+
+// Affinity keeps services together or apart.
+//
+// Apart means that no node or domain holds replicas of two of the services. Together means that
+// one of the services is present wherever any of them is.
+type Affinity struct {
+	Name     string
+	Services []string
+	Apart    bool
+	By       Scope
+	// Primaries also keeps primary with primary. It applies only to services kept together.
+	Primaries bool
+	// Strength overrides that of [RuleAffinity].
+	Strength Strength
+}
+
+// Scope is what services are kept together in, or apart by.
+type Scope uint8
+
+// The scopes of an affinity. ByFaultDomain compares whole paths.
+const (
+	ByNode Scope = iota
+	ByFaultDomain
+	ByUpgradeDomain
+)
+
+func (s Scope) String() string { return [...]string{"node", "faultDomain", "upgradeDomain"}[s] }

@@ -1,0 +1,3 @@
+module github.com/ballast/ballast
+
+go 1.26
