@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Constraint is a condition on the labels of a node, such as `ssd == true && NodeType != small`.
+// It is safe for concurrent use.
+type Constraint struct {
+	root   condition // nil matches every node
+	labels []string
+}
+
+// Matches reports whether the node meets the constraint. A node that lacks one of the labels it
+// mentions never does, even under ! or ||.
+func (c *Constraint) Matches(n *Node) bool {
+	for _, name := range c.labels {
+		if _, ok := n.Label(name); !ok {
+			return false
+		}
+	}
+	return c.root == nil || c.root.holds(n)
+}
+
+// Labels lists the labels that the constraint mentions, in order and without repeats.
+func (c *Constraint) Labels() []string { return slices.Clone(c.labels) }
+
+// QuoteValue writes a label's name or value for use in a constraint, so that it equals that very
+// text and no other.
+func QuoteValue(text string) string {
+	_, isNumber := parseDecimal(text)
+	if text != "" && !isNumber && !isBoolean(text) && wordLength(text) == len(text) {
+		return text
+	}
+	return `"` + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`) + `"`
+}
+
+type condition interface{ holds(*Node) bool }
+
+type (
+	anyOf []condition
+	allOf []condition
+	not   struct{ condition }
+)
+
+func (c anyOf) holds(n *Node) bool {
+	return slices.ContainsFunc(c, func(term condition) bool { return term.holds(n) })
+}
+
+func (c allOf) holds(n *Node) bool {
+	return !slices.ContainsFunc(c, func(term condition) bool { return !term.holds(n) })
+}
+
+func (c not) holds(n *Node) bool { return !c.condition.holds(n) }
+
+type comparison struct {
+	label, operator, value string
+	quoted                 bool
+}
+
+func (c comparison) holds(n *Node) bool {
+	actual, _ := n.Label(c.label)
+	switch c.operator {
+	case "==":
+		return c.equals(actual)
+	case "!=":
+		return !c.equals(actual)
+	}
+	order, ok := compareValues(actual, c.value)
+	switch {
+	case !ok:
+		return false
+	case order < 0:
+		return c.operator[0] == '<'
+	case order > 0:
+		return c.operator[0] == '>'
+	}
+	return strings.HasSuffix(c.operator, "=")
+}
+
+func (c comparison) equals(actual string) bool {
+	switch {
+	case actual == c.value:
+		return true
+	case c.label == LabelFaultDomain:
+		return slices.Equal(DomainPath(actual), DomainPath(c.value))
+	case c.quoted || c.label == LabelNodeName:
+		return false
+	case isBoolean(c.value):
+		return strings.EqualFold(actual, c.value)
+	}
+	order, ok := compareValues(actual, c.value)
+	return ok && order == 0
+}
+
+// compareValues orders two numbers by size and two texts by their bytes. A number and a text have
+// no order.
+func compareValues(a, b string) (order int, ok bool) {
+	x, aIsNumber := parseDecimal(a)
+	y, bIsNumber := parseDecimal(b)
+	switch {
+	case !aIsNumber || !bIsNumber:
+		return strings.Compare(a, b), aIsNumber == bIsNumber
+	case x != y || a == b:
+		return cmp.Compare(x, y), true
+	}
+	// Long identifiers can differ beyond the precision of a float.
+	exactA, _ := new(big.Rat).SetString(a)
+	exactB, _ := new(big.Rat).SetString(b)
+	return exactA.Cmp(exactB), true
+}
+
+// longestDecimal is above any number that people write, and keeps exact comparison cheap.
+const longestDecimal = 100
+
+// parseDecimal reads numbers such as -12 and 1.5, but not 1e3, 0x10 or inf, which in a label are
+// more likely names.
+func parseDecimal(text string) (float64, bool) {
+	if text == "" || len(text) > longestDecimal || strings.TrimLeft(text, "+-.0123456789") != "" {
+		return 0, false
+	}
+	value, err := strconv.ParseFloat(text, 64)
+	return value, err == nil
+}
+
+func isBoolean(text string) bool {
+	return strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
+}

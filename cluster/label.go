@@ -1,0 +1,49 @@
+package cluster
+
+import "strings"
+
+// The labels that a node has by virtue of its other fields.
+const (
+	LabelNodeName      = "NodeName"
+	LabelNodeType      = "NodeType"
+	LabelFaultDomain   = "FaultDomain"
+	LabelUpgradeDomain = "UpgradeDomain"
+)
+
+// Label returns the value of a built-in label or of one in Labels. An empty field gives no label.
+func (n *Node) Label(name string) (string, bool) {
+	var field string
+	switch name {
+	case LabelNodeName:
+		field = n.Name
+	case LabelNodeType:
+		field = n.Type
+	case LabelFaultDomain:
+		field = n.FaultDomain
+	case LabelUpgradeDomain:
+		field = n.UpgradeDomain
+	}
+	if field != "" {
+		return field, true
+	}
+	value, ok := n.Labels[name]
+	return value, ok
+}
+
+// FaultPath is the node's fault domain, from the top level down. It is empty if the node names none.
+func (n *Node) FaultPath() []string { return DomainPath(n.FaultDomain) }
+
+// DomainPath splits a fault domain into its levels: /dc1/r1, dc1/r1/ and fd:/dc1/r1 are all [dc1 r1].
+func DomainPath(domain string) []string {
+	const scheme = "fd:/"
+	if len(domain) >= len(scheme) && strings.EqualFold(domain[:len(scheme)], scheme) {
+		domain = domain[len(scheme):]
+	}
+	var path []string
+	for level := range strings.SplitSeq(domain, "/") {
+		if level = strings.TrimSpace(level); level != "" {
+			path = append(path, level)
+		}
+	}
+	return path
+}

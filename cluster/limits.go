@@ -1,0 +1,19 @@
+package cluster
+
+// Limits on a cluster. Each is far above the largest real cluster, and keeps a slip such as an
+// extra zero from exhausting memory.
+const (
+	MaxNodes = 100_000
+	// MaxReplicas bounds the replicas that are wanted or placed, over all services.
+	MaxReplicas = 5_000_000
+	MaxMetrics  = 256
+	// MaxQuantity is 1 EiB.
+	MaxQuantity    = 1 << 60
+	MaxNameLength  = 1024
+	MaxDomainDepth = 8
+	// MaxConstraintLength leaves room for an importer to list thousands of nodes by name.
+	MaxConstraintLength = 1 << 20
+	MaxConstraintDepth  = 64
+	// MaxOverbooking is 10,000%, as virtual CPUs can be overbooked many times.
+	MaxOverbooking = 100
+)

@@ -1,0 +1,302 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// The metrics of a service that declares no load. They need no capacity and no settings.
+const (
+	PrimaryCountMetric = "PrimaryCount"
+	ReplicaCountMetric = "ReplicaCount"
+	CountMetric        = "Count"
+)
+
+// Validate returns the first thing that makes the cluster unfit to plan or check. Broken placement
+// rules, such as a node over its capacity, are not among them: a plan repairs those.
+func (c *Cluster) Validate() error {
+	if f := c.validate(); f != nil {
+		return f
+	}
+	return nil
+}
+
+type validator struct {
+	*Cluster
+	nodes, services map[string]struct{}
+	constraints     map[string]bool // those that parse
+	metrics         map[string]bool // true if it has a capacity or settings
+	anyCapacity     bool
+	replicas        int
+}
+
+func (c *Cluster) validate() *fault {
+	if len(c.Nodes) > MaxNodes {
+		return faultf("more than the limit of %s nodes", formatNumber(MaxNodes)).at(nodesKey, MaxNodes)
+	}
+	v := validator{
+		Cluster:     c,
+		nodes:       make(map[string]struct{}, len(c.Nodes)),
+		services:    make(map[string]struct{}, len(c.Services)),
+		constraints: map[string]bool{"": true},
+		metrics:     map[string]bool{},
+	}
+	if f := v.settings(&c.Settings); f != nil {
+		return f.under("settings")
+	}
+	for i := range c.Nodes {
+		if f := v.node(&c.Nodes[i]); f != nil {
+			return f.of(nodesKey, i, c.Nodes[i].Name)
+		}
+	}
+	for i := range c.Services {
+		if f := v.service(&c.Services[i]); f != nil {
+			return f.of(servicesKey, i, c.Services[i].Name)
+		}
+	}
+	names := map[string]struct{}{}
+	for i := range c.Affinities {
+		if f := v.affinity(&c.Affinities[i], names); f != nil {
+			return f.of(affinityKey, i, c.Affinities[i].Name)
+		}
+	}
+	if len(v.metrics) > MaxMetrics {
+		return faultf("%d metrics are more than the limit of %d", len(v.metrics), MaxMetrics)
+	}
+	return nil
+}
+
+func (v *validator) settings(s *Settings) *fault {
+	return cmp.Or(
+		checkCount(s.FailuresToSurvive(), MaxNodes).under("reserve"),
+		checkQuantity(s.VMOverhead).under("vmOverhead"),
+		checkInterval(s.MinBalancingInterval),
+		checkEnum(s.DomainSpread, SpreadQuorumSafe).under("domainSpread"),
+		eachEntry(s.Rules, checkRule).under("rules"),
+		eachEntry(s.Metrics, v.metricSettings).under("metrics"),
+		eachEntry(s.NodeTypes, checkNodeType).under("nodeTypes"),
+	)
+}
+
+func checkRule(rule Rule, strength Strength) *fault {
+	switch {
+	case !slices.Contains(Rules(), rule):
+		return faultf("unknown rule")
+	case rule == RuleNodeState && strength == Soft:
+		return faultf("this rule is always hard")
+	}
+	return checkEnum(strength, Soft)
+}
+
+func (v *validator) metricSettings(name string, m MetricSettings) *fault {
+	if m.Buffer > 0 && m.Overbooking > 0 {
+		return faultf("a metric can have a buffer or overbooking, but not both").under("overbooking")
+	}
+	return cmp.Or(
+		v.declare(name),
+		checkThresholds(name, m.Thresholds),
+		checkEnum(m.Weight, WeightHigh).under("weight"),
+		checkEnum(m.Strategy, Defragment).under("strategy"),
+		checkCount(m.EmptyNodes, MaxNodes).under("emptyNodes"),
+		checkShare(m.Buffer, 1).under("buffer"),
+		checkShare(m.Overbooking, MaxOverbooking).under("overbooking"),
+	)
+}
+
+func checkNodeType(name string, t NodeTypeSettings) *fault {
+	return cmp.Or(
+		checkText(name),
+		checkInterval(t.MinBalancingInterval),
+		eachEntry(t.Metrics, checkThresholds).under("metrics"),
+	)
+}
+
+func checkThresholds(metric string, t Thresholds) *fault {
+	return cmp.Or(
+		checkName(metric),
+		checkQuantity(firstSet(0, t.Balancing)).under("balancingThreshold"),
+		checkQuantity(firstSet(0, t.Activity)).under("activityThreshold"),
+	)
+}
+
+func (v *validator) node(n *Node) *fault {
+	v.anyCapacity = v.anyCapacity || len(n.Capacity) > 0
+	return cmp.Or(
+		checkNewName(n.Name, v.nodes).under("name"),
+		checkText(n.Type).under("type"),
+		checkDomain(n.FaultDomain).under("faultDomain"),
+		checkText(n.UpgradeDomain).under("upgradeDomain"),
+		checkEnum(n.State, Down).under("state"),
+		eachEntry(n.Labels, func(name, _ string) *fault { return checkName(name) }).under("labels"),
+		eachEntry(n.Capacity, func(metric string, amount float64) *fault {
+			return cmp.Or(v.declare(metric), checkQuantity(amount))
+		}).under("capacity"),
+		eachEntry(n.Reserved, func(metric string, amount float64) *fault {
+			return cmp.Or(checkQuantity(amount), v.reserved(n, metric))
+		}).under("reserved"),
+	)
+}
+
+func (v *validator) reserved(n *Node, metric string) *fault {
+	switch capacity, ok := n.Capacity[metric]; {
+	case !ok:
+		return faultf("the node has no capacity to reserve this from%s", didYouMean(metric, maps.Keys(n.Capacity)))
+	case n.Reserved[metric] > capacity:
+		return faultf("%s is more than the capacity of %s",
+			v.FormatAmount(metric, n.Reserved[metric]), v.FormatAmount(metric, capacity))
+	}
+	return nil
+}
+
+// declare notes a metric that has a capacity or settings.
+func (v *validator) declare(metric string) *fault {
+	if v.metrics[metric] {
+		return nil
+	}
+	f := checkName(metric)
+	v.metrics[metric] = f == nil
+	return f
+}
+
+// use notes a metric that a service names.
+func (v *validator) use(metric string) *fault {
+	if _, ok := v.metrics[metric]; ok {
+		return nil
+	}
+	if f := checkName(metric); f != nil {
+		return f
+	}
+	if v.anyCapacity && metric != PrimaryCountMetric && metric != ReplicaCountMetric && metric != CountMetric {
+		return faultf("no node has a capacity for %q%s; if it is meant to be unlimited, list it under settings.metrics",
+			metric, didYouMean(metric, maps.Keys(v.metrics)))
+	}
+	v.metrics[metric] = false
+	return nil
+}
+
+func (v *validator) load(load Amounts) *fault {
+	if len(load) == 0 {
+		return nil
+	}
+	return eachEntry(load, func(metric string, amount float64) *fault {
+		return cmp.Or(checkQuantity(amount), v.use(metric))
+	})
+}
+
+func (v *validator) service(s *Service) *fault {
+	if len(s.SecondaryLoad) > 0 && !s.Stateful {
+		return faultf("only a service with `stateful: true` has secondaries").under("secondaryLoad")
+	}
+	if f := cmp.Or(
+		checkNewName(s.Name, v.services).under("name"),
+		v.count(s),
+		v.load(s.Load).under("load"),
+		v.load(s.SecondaryLoad).under("secondaryLoad"),
+		v.constraint(s.Constraint).under("constraint"),
+		checkDomainPolicy(&s.Domains),
+		checkEnum(s.MoveCost, CostPinned).under("moveCost"),
+		eachEntry(s.Weights, func(metric string, w Weight) *fault {
+			return cmp.Or(v.use(metric), checkEnum(w, WeightHigh))
+		}).under("weights"),
+	); f != nil {
+		return f
+	}
+	for i := range s.Placement {
+		if f := v.replica(&s.Placement[i], s.PartitionCount()); f != nil {
+			return f.at("placement", i)
+		}
+	}
+	return nil
+}
+
+// count adds the service's replicas to the total.
+func (v *validator) count(s *Service) *fault {
+	each := int(s.Replicas)
+	switch s.Replicas {
+	case AsPlaced, NoReplicas:
+		each = 1
+	case OnEveryNode:
+		each = len(v.Nodes)
+	}
+	if f := cmp.Or(
+		checkCount(s.Partitions, MaxReplicas).under("partitions"),
+		checkCount(each, MaxReplicas).under("replicas"),
+	); f != nil {
+		return f
+	}
+	wanted := min(int64(each)*int64(s.PartitionCount()), MaxReplicas+1)
+	if v.replicas += max(int(wanted), len(s.Placement)); v.replicas > MaxReplicas {
+		return faultf("this takes the cluster past the limit of %s replicas", formatNumber(MaxReplicas))
+	}
+	return nil
+}
+
+func (v *validator) replica(r *Replica, partitions int) *fault {
+	if _, ok := v.nodes[r.Node]; !ok {
+		return faultf("unknown node %.80q%s", r.Node, didYouMean(r.Node, maps.Keys(v.nodes)))
+	}
+	if r.Partition < 0 || r.Partition >= partitions {
+		return faultf("there is no partition %d; the service has %d, numbered from 0", r.Partition, partitions).under("partition")
+	}
+	return v.load(r.Load).under("load")
+}
+
+func (v *validator) constraint(text string) *fault {
+	if v.constraints[text] {
+		return nil
+	}
+	if _, err := ParseConstraint(text); err != nil {
+		return faultf("%v", err)
+	}
+	v.constraints[text] = true
+	return nil
+}
+
+func checkDomainPolicy(p *DomainPolicy) *fault {
+	return cmp.Or(
+		checkEnum(p.Spread, SpreadQuorumSafe).under("domainSpread"),
+		checkDomains("requiredDomains", p.Required),
+		checkDomains("forbiddenDomains", p.Forbidden),
+		checkDomains("preferredPrimaryDomains", p.PreferredPrimary),
+	)
+}
+
+func checkDomains(key string, domains []string) *fault {
+	for i, domain := range domains {
+		if len(DomainPath(domain)) == 0 {
+			return faultf("%.80q names no domain", domain).at(key, i)
+		}
+		if f := checkDomain(domain); f != nil {
+			return f.at(key, i)
+		}
+	}
+	return nil
+}
+
+func (v *validator) affinity(a *Affinity, names map[string]struct{}) *fault {
+	key := "together"
+	if a.Apart {
+		key = "apart"
+	}
+	listed := make(map[string]struct{}, len(a.Services))
+	for i, name := range a.Services {
+		if _, ok := v.services[name]; !ok {
+			return faultf("unknown service %.80q%s", name, didYouMean(name, maps.Keys(v.services))).at(key, i)
+		}
+		if f := checkNewName(name, listed); f != nil {
+			return f.at(key, i)
+		}
+	}
+	switch {
+	case len(listed) < 2:
+		return faultf("list at least two services, under `together` or `apart`")
+	case a.Apart && a.Primaries:
+		return faultf("this applies only to services kept together").under("primaries")
+	case a.Name != "":
+		if f := checkNewName(a.Name, names); f != nil {
+			return f.under("name")
+		}
+	}
+	return cmp.Or(checkEnum(a.By, ByUpgradeDomain).under("by"), checkEnum(a.Strength, Soft).under("strength"))
+}
