@@ -1,0 +1,205 @@
+package search
+
+import (
+	"cmp"
+	"container/heap"
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// sweepEffort is roughly the number of moves of each sort that a look at every bin prices.
+	// Small problems fit within it whole, and large ones are sampled.
+	sweepEffort = 1 << 21
+	// leastTargets keeps the sample of a very large problem wide enough to hold a good target.
+	leastTargets = 16
+	// mostItems bounds the look at a crowded bin.
+	mostItems = 256
+	// binsPerProposal sets how many bins are looked at side by side. More would use more cores,
+	// but their proposals would more often want the same target.
+	binsPerProposal = 32
+	// keptShare is how much of its gain a proposal must keep, when others of its batch have gone
+	// first, to be taken without a new look.
+	keptShare = 0.8
+)
+
+// Descend makes improving moves until it finds none. It takes the largest gains first, so that it
+// gets far with few moves and spends a budget well. Simple moves come before pairs.
+func (s *State) Descend(ctx context.Context) {
+	d := descent{State: s, visits: make([]uint32, s.Bins), effort: max(sweepEffort/max(s.Bins, 1), 1024)}
+	if s.Appetite != nil {
+		d.appetite = make([]float64, s.Bins)
+		for bin := range d.appetite {
+			d.appetite[bin] = s.Appetite(s, int32(bin))
+		}
+	}
+	for ctx.Err() == nil {
+		mark := s.Mark()
+		d.sweep(ctx)
+		// A sampled sweep can always find a little more, so stop when it no longer pays.
+		made := s.Mark() - mark
+		switch stalled := made*1000 <= s.Bins; {
+		case stalled && d.pairs:
+			return
+		case stalled:
+			d.pairs = true
+		}
+	}
+}
+
+type descent struct {
+	*State
+	effort   int // the moves of each sort to price around one bin
+	pairs    bool
+	appetite []float64
+	visits   []uint32
+	queue    proposals
+}
+
+// proposal is the best move that was found around a bin.
+type proposal struct {
+	bin    int32
+	price  float64
+	shifts []Shift
+}
+
+// sweep looks at every bin, and goes back to each for as long as it offers a gain.
+func (d *descent) sweep(ctx context.Context) {
+	d.queue = d.queue[:0]
+	for bin, members := range d.members {
+		if len(members) > 0 {
+			d.queue = append(d.queue, proposal{bin: int32(bin), price: math.Inf(-1)})
+		}
+	}
+	batch := make([]proposal, 0, max(d.Bins/binsPerProposal, 1))
+	for len(d.queue) > 0 && ctx.Err() == nil {
+		batch = batch[:0]
+		for len(batch) < cap(batch) && len(d.queue) > 0 {
+			batch = append(batch, d.queue.pop())
+		}
+		d.propose(batch)
+		slices.SortFunc(batch, compareProposals)
+		bar := 0.0
+		if len(d.queue) > 0 {
+			bar = d.queue[0].price
+		}
+		for _, p := range batch {
+			if len(p.shifts) > 0 {
+				d.consider(p, bar)
+			}
+		}
+	}
+}
+
+// consider makes a proposed move unless a waiting bin promises more, and queues its bin again.
+func (d *descent) consider(p proposal, bar float64) {
+	if p.price <= bar && d.current(p.shifts) && d.Price(p.shifts...) <= keptShare*p.price {
+		d.Commit(p.shifts...)
+		if d.appetite != nil {
+			for _, bin := range d.scratch.Bins {
+				d.appetite[bin] = d.Appetite(d.State, bin)
+			}
+		}
+	}
+	d.queue.push(p)
+}
+
+// current reports whether some shifts start from where their items are.
+func (s *State) current(shifts []Shift) bool {
+	return !slices.ContainsFunc(shifts, func(shift Shift) bool { return s.At[shift.Item] != shift.From })
+}
+
+// propose fills in a batch of proposals, on all cores.
+func (d *descent) propose(batch []proposal) {
+	var next atomic.Int64
+	work := func(sc *scout) {
+		for i := next.Add(1) - 1; i < int64(len(batch)); i = next.Add(1) - 1 {
+			p := &batch[i]
+			d.visits[p.bin]++
+			sc.begin(uint64(p.bin)<<32|uint64(d.visits[p.bin]), -leastGain)
+			d.lookAround(sc, p.bin)
+			p.price, p.shifts = sc.bestPrice, append(p.shifts[:0], sc.best...)
+		}
+	}
+	var helpers sync.WaitGroup
+	for _, sc := range d.scouts[1:min(len(d.scouts), len(batch))] {
+		helpers.Go(func() { work(sc) })
+	}
+	work(d.scouts[0])
+	helpers.Wait()
+}
+
+func (d *descent) lookAround(sc *scout, bin int32) {
+	for _, item := range d.members[bin] {
+		sc.tryHandovers(item)
+	}
+	sc.items = sc.movable(bin, mostItems, sc.items[:0])
+	width := max(d.effort/max(len(d.members[bin]), 1), leastTargets)
+	var targets []int32
+	for i, item := range sc.items {
+		if i == 0 || d.List[item] != d.List[sc.items[i-1]] {
+			targets = sc.sample(d.Targets(item), width, d.appetite)
+		}
+		sc.tryShifts(item, targets)
+	}
+	if d.pairs && !sc.found() && len(sc.items) > 0 {
+		d.tryPairs(sc, bin, 0)
+		if !sc.found() {
+			d.tryPairs(sc, bin, d.effort/len(sc.items)/len(sc.items)/d.Bins+1)
+		}
+	}
+}
+
+// tryPairs tries the items of a bin in the place of other items. Those are sent back in exchange
+// or, when onward is positive, to that many other bins.
+func (d *descent) tryPairs(sc *scout, bin int32, onward int) {
+	width := max(d.effort/len(sc.items)/len(sc.items)/max(onward, 1), 1)
+	crowd := max(d.effort/len(sc.items)/width, len(sc.items))
+	var targets []int32
+	for i, item := range sc.items {
+		if i == 0 || d.List[item] != d.List[sc.items[i-1]] {
+			targets = sc.sample(d.Targets(item), width, d.appetite)
+			sc.others = sc.others[:0]
+			for _, target := range targets {
+				if target != bin {
+					sc.others = sc.movable(target, len(sc.others)+crowd, sc.others)
+				}
+			}
+		}
+		for _, other := range sc.others {
+			if onward == 0 {
+				sc.tryPair(item, other, bin)
+				continue
+			}
+			for _, third := range sc.sample(d.Targets(other), onward, d.appetite) {
+				if third != bin && third != d.At[other].Bin {
+					sc.tryPair(item, other, third)
+				}
+			}
+		}
+	}
+}
+
+// proposals is a heap with the lowest price on top.
+type proposals []proposal
+
+func compareProposals(a, b proposal) int {
+	return cmp.Or(cmp.Compare(a.price, b.price), cmp.Compare(a.bin, b.bin))
+}
+
+func (q *proposals) push(p proposal) { heap.Push(q, p) }
+func (q *proposals) pop() proposal   { return heap.Pop(q).(proposal) }
+
+func (q *proposals) Len() int           { return len(*q) }
+func (q *proposals) Less(i, j int) bool { return compareProposals((*q)[i], (*q)[j]) < 0 }
+func (q *proposals) Swap(i, j int)      { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
+func (q *proposals) Push(p any)         { *q = append(*q, p.(proposal)) }
+
+func (q *proposals) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}

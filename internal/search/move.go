@@ -1,0 +1,102 @@
+package search
+
+import "slices"
+
+// Shift takes one item from one spot to another.
+type Shift struct {
+	Item     int32
+	From, To Spot
+}
+
+// Move is a set of shifts of distinct items that is priced and made as one.
+type Move struct {
+	Shifts []Shift
+	// Bins lists the bins that the shifts touch.
+	Bins []int32
+	// Worker is below [State.Workers], and differs between moves that are priced at the same time.
+	Worker int
+
+	state *State
+	after []int64
+}
+
+// Before is the load of Bins[k] without the move.
+func (m *Move) Before(k int) []int64 { return m.state.Load(m.Bins[k]) }
+
+// After is the load of Bins[k] with the move.
+func (m *Move) After(k int) []int64 { return m.state.row(m.after, int32(k)) }
+
+// Spot is where an item is with the move.
+func (m *Move) Spot(item int32) Spot {
+	for i := range m.Shifts {
+		if m.Shifts[i].Item == item {
+			return m.Shifts[i].To
+		}
+	}
+	return m.state.At[item]
+}
+
+func (m *Move) reset() { m.Shifts = m.Shifts[:0] }
+
+// send adds a shift that keeps the item's role.
+func (m *Move) send(item, bin int32) {
+	from := m.state.At[item]
+	m.Shifts = append(m.Shifts, Shift{item, from, Spot{bin, from.Lead}})
+}
+
+// handOver adds the shifts that pass the lead from one item to another.
+func (m *Move) handOver(leader, heir int32) {
+	from, to := m.state.At[leader], m.state.At[heir]
+	m.Shifts = append(m.Shifts, Shift{leader, from, Spot{from.Bin, false}}, Shift{heir, to, Spot{to.Bin, true}})
+}
+
+// weigh works out the loads that the shifts lead to.
+func (m *Move) weigh() {
+	m.Bins, m.after = m.Bins[:0], m.after[:0]
+	for _, shift := range m.Shifts {
+		if shift.From.Bin != Nowhere {
+			after := m.touch(shift.From.Bin)
+			for d, amount := range m.state.LoadOf(shift.Item, shift.From.Lead) {
+				after[d] -= amount
+			}
+		}
+		if shift.To.Bin != Nowhere {
+			after := m.touch(shift.To.Bin)
+			for d, amount := range m.state.LoadOf(shift.Item, shift.To.Lead) {
+				after[d] += amount
+			}
+		}
+	}
+}
+
+func (m *Move) touch(bin int32) []int64 {
+	k := slices.Index(m.Bins, bin)
+	if k < 0 {
+		k = len(m.Bins)
+		m.Bins = append(m.Bins, bin)
+		m.after = append(m.after, m.state.Load(bin)...)
+	}
+	return m.After(k)
+}
+
+// fits reports whether a weighed move raises no load above its limit.
+func (m *Move) fits() bool {
+	for k, bin := range m.Bins {
+		before, limit := m.Before(k), m.state.row(m.state.Limit, bin)
+		for d, after := range m.After(k) {
+			if after > limit[d] && after > before[d] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// spends is what the move takes from the budget.
+func (m *Move) spends() int64 {
+	var n int64
+	for _, shift := range m.Shifts {
+		n += m.state.changes(shift.Item, shift.To) - m.state.changes(shift.Item, shift.From)
+	}
+	return n
+}
