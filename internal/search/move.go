@@ -1,7 +1,5 @@
 package search
 
-import "slices"
-
 // Shift takes one item from one spot to another.
 type Shift struct {
 	Item     int32
@@ -18,7 +16,13 @@ type Move struct {
 
 	state *State
 	after []int64
+	// binIndex and itemIndex find a bin in Bins and an item in a long list of Shifts. They are never
+	// cleared: an entry counts only if what it points at points back.
+	binIndex, itemIndex []int32
 }
+
+// shortMove is the most shifts that are quicker to scan than to index.
+const shortMove = 16
 
 // Before is the load of Bins[k] without the move.
 func (m *Move) Before(k int) []int64 { return m.state.Load(m.Bins[k]) }
@@ -28,6 +32,12 @@ func (m *Move) After(k int) []int64 { return m.state.row(m.after, int32(k)) }
 
 // Spot is where an item is with the move.
 func (m *Move) Spot(item int32) Spot {
+	if len(m.Shifts) > shortMove {
+		if i := int(m.itemIndex[item]); i < len(m.Shifts) && m.Shifts[i].Item == item {
+			return m.Shifts[i].To
+		}
+		return m.state.At[item]
+	}
 	for i := range m.Shifts {
 		if m.Shifts[i].Item == item {
 			return m.Shifts[i].To
@@ -53,6 +63,12 @@ func (m *Move) handOver(leader, heir int32) {
 // weigh works out the loads that the shifts lead to.
 func (m *Move) weigh() {
 	m.Bins, m.after = m.Bins[:0], m.after[:0]
+	if m.binIndex == nil {
+		m.binIndex = make([]int32, m.state.Bins)
+	}
+	if len(m.Shifts) > shortMove {
+		m.indexItems()
+	}
 	for _, shift := range m.Shifts {
 		if shift.From.Bin != Nowhere {
 			after := m.touch(shift.From.Bin)
@@ -69,10 +85,20 @@ func (m *Move) weigh() {
 	}
 }
 
+func (m *Move) indexItems() {
+	if m.itemIndex == nil {
+		m.itemIndex = make([]int32, len(m.state.At))
+	}
+	for i, shift := range m.Shifts {
+		m.itemIndex[shift.Item] = int32(i)
+	}
+}
+
 func (m *Move) touch(bin int32) []int64 {
-	k := slices.Index(m.Bins, bin)
-	if k < 0 {
+	k := int(m.binIndex[bin])
+	if k >= len(m.Bins) || m.Bins[k] != bin {
 		k = len(m.Bins)
+		m.binIndex[bin] = int32(k)
 		m.Bins = append(m.Bins, bin)
 		m.after = append(m.after, m.state.Load(bin)...)
 	}

@@ -26,7 +26,9 @@ type State struct {
 }
 
 // NewState starts a search from a copy of an assignment.
-func NewState(p *Problem, at []Spot) *State {
+func NewState(p *Problem, at []Spot) *State { return newState(p, at, runtime.GOMAXPROCS(0)) }
+
+func newState(p *Problem, at []Spot, workers int) *State {
 	s := &State{
 		Problem: p,
 		At:      slices.Clone(at),
@@ -45,7 +47,7 @@ func NewState(p *Problem, at []Spot) *State {
 			}
 		}
 	}
-	for worker := range runtime.GOMAXPROCS(0) {
+	for worker := range workers {
 		s.scouts = append(s.scouts, newScout(s, worker))
 	}
 	s.goals, s.rules = p.Terms(s)
