@@ -1,0 +1,44 @@
+package rule
+
+import (
+	"maps"
+	"slices"
+)
+
+// NodeNames lists the names of some nodes.
+func (m *Model) NodeNames(nodes []int32) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = m.Cluster.Nodes[node].Name
+	}
+	return names
+}
+
+// NameNodes finds a short name for some nodes, given in order: a label or type that sets them
+// apart from the other open nodes, or else a list.
+func (m *Model) NameNodes(nodes []int32) string {
+	first := &m.Cluster.Nodes[nodes[0]]
+	if len(nodes) == 1 {
+		return first.Name
+	}
+	for _, label := range append(slices.Sorted(maps.Keys(first.Labels)), "NodeType", "FaultDomain") {
+		if value, ok := first.Label(label); ok && value != "" && m.setsApart(nodes, label, value) {
+			return label + "=" + value
+		}
+	}
+	if len(nodes) > 3 {
+		return first.Name + " and " + Count(len(nodes)-1, "other node")
+	}
+	return List(m.NodeNames(nodes))
+}
+
+func (m *Model) setsApart(nodes []int32, label, value string) bool {
+	for node := range int32(len(m.Cluster.Nodes)) {
+		own, _ := m.Cluster.Nodes[node].Label(label)
+		_, member := slices.BinarySearch(nodes, node)
+		if member != (own == value) && (member || m.Open(node)) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,116 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// Site is a set of the rules that judge one replica by its spot alone.
+type Site uint8
+
+// The site rules.
+const (
+	Constraint Site = 1 << iota
+	DomainPolicy
+	PreferredPrimary
+)
+
+// Sites lists the site rules, one by one.
+func Sites() []Site { return []Site{Constraint, DomainPolicy, PreferredPrimary} }
+
+// Rule names a single site rule.
+func (s Site) Rule() cluster.Rule {
+	switch s {
+	case Constraint:
+		return cluster.RuleConstraint
+	case DomainPolicy:
+		return cluster.RuleDomainPolicy
+	}
+	return cluster.RulePreferredPrimary
+}
+
+// Class stands for the services that have the same site rules.
+type Class struct {
+	// Hard holds the site rules that are hard.
+	Hard Site
+	// Eligible lists the open nodes where a secondary breaks no hard site rule, in order.
+	Eligible []int32
+	// Suited lists those of them where it breaks no soft one either.
+	Suited []int32
+
+	constraint *cluster.Constraint
+	breaks     []Site // by node, for a primary
+}
+
+// Breaks returns the site rules that a replica would break at a spot.
+func (c *Class) Breaks(at Spot) Site {
+	if at.Primary {
+		return c.breaks[at.Node]
+	}
+	return c.breaks[at.Node] &^ PreferredPrimary
+}
+
+// Allows reports whether a replica at a spot would keep every hard site rule.
+func (c *Class) Allows(at Spot) bool { return c.Breaks(at)&c.Hard == 0 }
+
+type classKey struct{ constraint, required, forbidden, preferred string }
+
+func (m *Model) classOf(service *cluster.Service, known map[classKey]int32) (int32, error) {
+	policy := &service.Domains
+	key := classKey{
+		service.Constraint,
+		strings.Join(policy.Required, "\n"), strings.Join(policy.Forbidden, "\n"), strings.Join(policy.PreferredPrimary, "\n"),
+	}
+	if class, ok := known[key]; ok {
+		return class, nil
+	}
+	constraint, err := cluster.ParseConstraint(service.Constraint)
+	if err != nil {
+		return 0, err
+	}
+	known[key] = int32(len(m.Classes))
+	m.Classes = append(m.Classes, m.newClass(constraint, policy))
+	return known[key], nil
+}
+
+func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainPolicy) Class {
+	class := Class{constraint: constraint, breaks: make([]Site, len(m.Cluster.Nodes))}
+	for _, site := range Sites() {
+		if m.Cluster.Settings.IsHard(site.Rule()) {
+			class.Hard |= site
+		}
+	}
+	for i := range m.Cluster.Nodes {
+		node, at := &m.Cluster.Nodes[i], Spot{Node: int32(i)}
+		if !constraint.Matches(node) {
+			class.breaks[i] |= Constraint
+		}
+		if outside(node, policy.Required) || within(node, policy.Forbidden) {
+			class.breaks[i] |= DomainPolicy
+		}
+		if outside(node, policy.PreferredPrimary) {
+			class.breaks[i] |= PreferredPrimary
+		}
+		if m.Open(at.Node) && class.Allows(at) {
+			class.Eligible = append(class.Eligible, at.Node)
+		}
+	}
+	class.Suited = class.Eligible
+	if unsuited := func(node int32) bool { return class.Breaks(Spot{Node: node}) != 0 }; slices.ContainsFunc(class.Eligible, unsuited) {
+		class.Suited = slices.DeleteFunc(slices.Clone(class.Eligible), unsuited)
+	}
+	return class
+}
+
+func outside(node *cluster.Node, domains []string) bool {
+	return len(domains) > 0 && !within(node, domains)
+}
+
+func within(node *cluster.Node, domains []string) bool {
+	return slices.ContainsFunc(domains, func(domain string) bool {
+		path, prefix := node.FaultPath(), cluster.DomainPath(domain)
+		return len(prefix) <= len(path) && slices.Equal(prefix, path[:len(prefix)])
+	})
+}

@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"github.com/ballast/ballast/cluster"
+)
+
+// Version is the version of the JSON form of a [Plan].
+const Version = 1
+
+// Plan is what to do, in what order, and why. Its lists are never nil.
+type Plan struct {
+	Version int `json:"version"`
+	// Triggers judges the cluster as it stands when balancing is considered.
+	Triggers []Trigger `json:"triggers"`
+	// Steps is in wave order.
+	Steps    []Step     `json:"steps"`
+	Unplaced []Unplaced `json:"unplaced"`
+	// Violations are the hard rules that are still broken after the plan.
+	Violations []Violation `json:"violations"`
+	Warnings   []string    `json:"warnings"`
+	// Spreads has an entry for each trigger, in the same order.
+	Spreads []Spread    `json:"spreads"`
+	Nodes   []NodeLoads `json:"nodes"`
+	// CutShort is set when the search was stopped early. The plan is safe, but may not be the best.
+	CutShort bool `json:"cutShort"`
+	// After is the cluster once every step is done.
+	After *cluster.Cluster `json:"-"`
+}
+
+// OK reports whether the plan leaves nothing unplaced and no hard rule broken.
+func (p *Plan) OK() bool { return len(p.Unplaced) == 0 && len(p.Violations) == 0 }
+
+// Phase is the part of planning that asked for a step.
+type Phase string
+
+// The phases, in the order that they run.
+const (
+	PhasePlace    Phase = "place"
+	PhaseRepair   Phase = "repair"
+	PhaseFailover Phase = "failover"
+	PhaseBalance  Phase = "balance"
+)
+
+// Action is what a step does.
+type Action string
+
+// The actions of a step.
+const (
+	Add  Action = "add"  // starts a replica on To
+	Drop Action = "drop" // removes the replica on From
+	Move Action = "move" // moves a replica, or replaces one on a node that is down
+	Swap Action = "swap" // passes the primary role between two replicas
+)
+
+// Step is one change. The steps of a wave may run at once and finish in any order.
+type Step struct {
+	Wave      int    `json:"wave"`
+	Phase     Phase  `json:"phase"`
+	Action    Action `json:"action"`
+	Service   string `json:"service"`
+	Partition int    `json:"partition"`
+	From      string `json:"from,omitempty"`
+	To        string `json:"to,omitempty"`
+	// Primary and Load describe the replica, which for a swap is the new primary. They also tell
+	// apart two replicas of a partition that share a node.
+	Primary bool            `json:"primary,omitempty"`
+	Load    cluster.Amounts `json:"load"`
+	Reason  string          `json:"reason"`
+}
+
+// Trigger says whether a metric is imbalanced among some nodes that can exchange its load.
+type Trigger struct {
+	Metric string `json:"metric"`
+	// NodeType is set only when balancing per node type.
+	NodeType string `json:"nodeType,omitempty"`
+	// Subcluster names the nodes, when constraints split those that the metric is compared among.
+	Subcluster string `json:"subcluster,omitempty"`
+	// Ratio is the highest load over the lowest, and nil when the lowest is zero.
+	Ratio     *float64 `json:"ratio"`
+	Triggered bool     `json:"triggered"`
+	// Reason sets the loads beside the thresholds.
+	Reason string `json:"reason"`
+	// Held says what stood in the way, when the trigger fired and balancing moved nothing for it.
+	Held string `json:"held,omitempty"`
+}
+
+// Spread is how uneven a metric is among some nodes: the standard deviation of their loads over
+// the mean.
+type Spread struct {
+	Metric     string   `json:"metric"`
+	NodeType   string   `json:"nodeType,omitempty"`
+	Subcluster string   `json:"subcluster,omitempty"`
+	Nodes      []string `json:"nodes"`
+	// Utilisation is set when loads are taken as shares of usable capacity.
+	Utilisation bool `json:"utilisation"`
+	// Defragmented is set for a metric that is packed, where a higher spread is better.
+	Defragmented bool    `json:"defragmented,omitempty"`
+	Before       float64 `json:"before"`
+	After        float64 `json:"after"`
+	// Floor is a spread that no arrangement of these nodes' replicas gets below.
+	Floor float64 `json:"floor"`
+	// Moved is the load that balancing moves, and LeastMoved what any plan would have to move to
+	// get as far.
+	Moved      float64 `json:"moved"`
+	LeastMoved float64 `json:"leastMoved"`
+}
+
+// NodeLoads is one node's load before and after the plan. The loads are of running replicas.
+type NodeLoads struct {
+	Name string `json:"name"`
+	// Usable is capacity less what is reserved, for the metrics that have one.
+	Usable cluster.Amounts `json:"usable"`
+	Before cluster.Amounts `json:"before"`
+	After  cluster.Amounts `json:"after"`
+	// Stopped is the room that stopped replicas keep after the plan.
+	Stopped cluster.Amounts `json:"stopped,omitempty"`
+}
+
+// Unplaced counts the replicas of a partition that do not run after the plan, and should.
+type Unplaced struct {
+	Service   string `json:"service"`
+	Partition int    `json:"partition"`
+	Count     int    `json:"count"`
+	Reason    string `json:"reason"`
+}
+
+// Violation is a broken rule.
+type Violation struct {
+	Rule   cluster.Rule `json:"rule"`
+	Reason string       `json:"reason"`
+}
