@@ -20,9 +20,10 @@ type scout struct {
 	best      []Shift
 	bestPrice float64
 
-	items, others, targets, company []int32
-	seenKind                        []uint32
-	stamp                           uint32
+	items, others, targets    []int32
+	company, heirs, followers []int32
+	seenKind                  []uint32
+	stamp                     uint32
 }
 
 func newScout(s *State, worker int) *scout {
@@ -105,8 +106,11 @@ func (sc *scout) gangOf(item int32) []int32 {
 	return sc.company
 }
 
-// tryShifts tries an item in each target, alone and with its gang.
-func (sc *scout) tryShifts(item int32, targets []int32) {
+func (sc *scout) tryShifts(item int32, targets []int32) { sc.eachShift(item, targets, sc.try) }
+func (sc *scout) tryHandovers(item int32)               { sc.eachHandover(item, sc.try) }
+
+// eachShift builds the moves of an item to each target, alone and with its gang.
+func (sc *scout) eachShift(item int32, targets []int32, visit func()) {
 	gang := sc.gangOf(item)
 	for _, bin := range targets {
 		if bin == sc.At[item].Bin {
@@ -114,28 +118,46 @@ func (sc *scout) tryShifts(item int32, targets []int32) {
 		}
 		sc.move.reset()
 		sc.move.send(item, bin)
-		sc.try()
+		visit()
 		for _, other := range gang {
 			if sc.At[other].Bin != bin {
 				sc.move.send(other, bin)
 			}
 		}
 		if len(sc.move.Shifts) > 1 {
-			sc.try()
+			visit()
 		}
 	}
 }
 
-// tryHandovers tries passing an item's lead to each of its heirs.
-func (sc *scout) tryHandovers(item int32) {
+// eachHandover builds the moves that pass an item's lead to each of its heirs, alone and with the
+// leaders of its gang following suit.
+func (sc *scout) eachHandover(item int32, visit func()) {
 	if sc.Heirs == nil || !sc.At[item].Lead {
 		return
 	}
-	sc.company = sc.Heirs(sc.State, item, sc.company[:0])
-	for _, heir := range sc.company {
+	gang := sc.gangOf(item)
+	sc.heirs = sc.Heirs(sc.State, item, sc.heirs[:0])
+	for _, heir := range sc.heirs {
 		sc.move.reset()
 		sc.move.handOver(item, heir)
-		sc.try()
+		visit()
+		for _, other := range gang {
+			sc.followHandover(other, sc.At[heir].Bin)
+		}
+		if len(sc.move.Shifts) > 2 {
+			visit()
+		}
+	}
+}
+
+func (sc *scout) followHandover(item, bin int32) {
+	if !sc.At[item].Lead {
+		return
+	}
+	sc.followers = sc.Heirs(sc.State, item, sc.followers[:0])
+	if i := slices.IndexFunc(sc.followers, func(heir int32) bool { return sc.At[heir].Bin == bin }); i >= 0 {
+		sc.move.handOver(item, sc.followers[i])
 	}
 }
 
