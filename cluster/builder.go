@@ -1,30 +1,182 @@
 package cluster
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
-// Builder merges sources into one cluster. Its zero value is ready to use.
-type Builder struct{ only *Cluster }
+// Parse reads one cluster file. The name is for errors.
+func Parse(name string, data []byte) (*Cluster, error) {
+	var b Builder
+	if err := b.ReadFile(name, bytes.NewReader(data)); err != nil {
+		return nil, err
+	}
+	return b.Build()
+}
 
-// ReadFile adds a cluster file.
-func (*Builder) ReadFile(string, io.Reader) error { return errors.ErrUnsupported }
+// Builder merges sources into one cluster. A node, service or affinity that a later source names
+// again is overlaid field by field, and its maps key by key. So are the settings, except that those
+// of files always override those of importers.
+//
+// Errors start with the source's name and, for a file, the line. The zero value is ready to use;
+// after an error, every call returns it again.
+type Builder struct {
+	sources    []*source
+	decoder    decoder
+	settings   Settings
+	nodes      list[Node]
+	services   list[Service]
+	affinities list[Affinity]
+	err        error
+}
 
-// Add adds an importer's result.
-func (b *Builder) Add(_ string, c *Cluster) error { b.only = c; return nil }
+// ReadFile adds a cluster file, in YAML or JSON.
+func (b *Builder) ReadFile(name string, r io.Reader) error {
+	if b.err != nil {
+		return b.err
+	}
+	doc, err := document.Read(r)
+	if err != nil {
+		b.err = readError(name, err)
+		return b.err
+	}
+	b.err = b.read(&source{name: name, doc: doc})
+	return b.err
+}
 
-// Build returns the merged cluster.
-func (b *Builder) Build() (*Cluster, error) { return b.only, b.only.Validate() }
+// Add adds an importer's result, which must not change until Build has returned. Two of these may
+// not name the same node or service, as they would be different things and one would be lost.
+func (b *Builder) Add(name string, c *Cluster) error {
+	if b.err != nil {
+		return b.err
+	}
+	b.err = b.read(&source{name: name, doc: c.entries, imported: true})
+	// Files' settings go back on top. They have been read once, so they cannot fail.
+	for _, s := range b.sources {
+		if !s.imported {
+			_ = settingsCodec.read(&b.decoder, &s.settings, &b.settings)
+		}
+	}
+	return b.err
+}
 
-// Parse reads one cluster file.
-func Parse(string, []byte) (*Cluster, error) { return nil, errors.ErrUnsupported }
+// Build returns the merged cluster, which is valid and has at least one node.
+func (b *Builder) Build() (*Cluster, error) {
+	switch {
+	case b.err != nil:
+		return nil, b.err
+	case len(b.sources) == 0:
+		return nil, errors.New("no source was given")
+	case len(b.nodes.items) == 0:
+		return nil, b.locate(faultf("the cluster has no nodes").under(nodesKey))
+	}
+	c := &Cluster{
+		Settings:   b.settings,
+		Nodes:      b.nodes.values(),
+		Services:   b.services.values(),
+		Affinities: b.affinities.values(),
+	}
+	for metric, use := range b.decoder.units {
+		if use.bytes {
+			if c.ByteMetrics == nil {
+				c.ByteMetrics = map[string]bool{}
+			}
+			c.ByteMetrics[metric] = true
+		}
+	}
+	if f := cmp.Or(b.nodes.stray(b.sources), b.services.stray(b.sources), c.validate()); f != nil {
+		return nil, b.locate(f)
+	}
+	return c, nil
+}
 
-// WriteYAML writes the cluster file as YAML.
-func (*Cluster) WriteYAML(io.Writer) error { return errors.ErrUnsupported }
+func (b *Builder) read(s *source) error {
+	if len(b.sources) == 0 {
+		b.decoder = decoder{units: map[string]unitUse{}, amounts: map[string]Amounts{}}
+		b.nodes = list[Node]{key: nodesKey, codec: nodeCodec, limit: MaxNodes, defining: []string{"capacity"}}
+		b.services = list[Service]{
+			key: servicesKey, codec: serviceCodec, limit: MaxReplicas,
+			defining: []string{"load", "replicas", "partitions", "placement"},
+		}
+		b.affinities = list[Affinity]{key: affinityKey, codec: affinityCodec, limit: MaxReplicas}
+	}
+	b.sources = append(b.sources, s)
+	b.decoder.source = s.name
+	s.items = map[string][]int32{}
 
-// WriteJSON writes the cluster file as JSON.
-func (*Cluster) WriteJSON(io.Writer) error { return errors.ErrUnsupported }
+	// After a fault, only look on for the version: a newer one would explain it.
+	var first *fault
+	for entry, err := range s.doc {
+		switch {
+		case err != nil && first == nil:
+			return readError(s.name, err)
+		case entry.Key == versionKey:
+			if f := checkVersion(&entry.Value); f != nil {
+				return f.on(entry.Line).in(s.name)
+			}
+		case first == nil:
+			first = b.readEntry(s, entry).on(entry.Line)
+		}
+	}
+	if first != nil {
+		return first.in(s.name)
+	}
+	return nil
+}
 
-// Schema returns the JSON Schema of the cluster file.
-func Schema() []byte { return nil }
+func (b *Builder) readEntry(s *source, entry document.Entry) *fault {
+	switch entry.Key {
+	case schemaKey:
+		return nil
+	case settingsKey:
+		s.settings = entry.Value
+		return settingsCodec.read(&b.decoder, &s.settings, &b.settings).under(settingsKey)
+	case nodesKey:
+		return b.nodes.read(&b.decoder, s, entry)
+	case servicesKey:
+		return b.services.read(&b.decoder, s, entry)
+	case affinityKey:
+		return b.affinities.read(&b.decoder, s, entry)
+	}
+	return unknownKey(entry.Key, topKeys)
+}
+
+func checkVersion(v *value) *fault {
+	switch version, ok := parseWhole(v.Text); {
+	case v.Kind == document.Null:
+	case !ok || version < 1:
+		return expected(fmt.Sprintf("version %d", fileVersion), v)
+	case version > fileVersion:
+		return faultf("the file has version %.20s, and this Ballast reads only version %d; upgrade Ballast", v.Text, fileVersion)
+	}
+	return nil
+}
+
+func readError(name string, err error) error {
+	if syntax, ok := errors.AsType[*document.Error](err); ok {
+		return faultf("%s", syntax.Cause).on(syntax.Line).in(name)
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// locate blames the source that says most about the place of a fault; of equals, the one that won.
+func (b *Builder) locate(f *fault) error {
+	order := slices.Clone(b.sources)
+	if len(f.path) > 0 && f.path[0] == settingsKey {
+		order = slices.Concat(slices.DeleteFunc(slices.Clone(order), isFile), slices.DeleteFunc(order, isImport))
+	}
+	var blamed *source
+	deepest := -1
+	for _, s := range order {
+		if line, depth := s.find(f.path); depth >= deepest {
+			blamed, deepest, f.line = s, depth, line
+		}
+	}
+	return f.in(blamed.name)
+}

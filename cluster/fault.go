@@ -7,19 +7,13 @@ import (
 	"strings"
 )
 
-// The lists of a cluster file.
-const (
-	nodesKey    = "nodes"
-	servicesKey = "services"
-	affinityKey = "affinity"
-)
-
 // fault is something wrong at one place in a cluster. The place is a path of the keys and list
 // indexes of a cluster file, so that it can be traced to a line.
 type fault struct {
 	path  []string
 	item  string // the name of the node, service or affinity that path leads into
 	cause string
+	line  int32 // 0 until it is known
 }
 
 func faultf(format string, args ...any) *fault { return &fault{cause: fmt.Sprintf(format, args...)} }
@@ -33,12 +27,28 @@ func (f *fault) under(keys ...string) *fault {
 	return f
 }
 
-// at places the fault in an item of a list.
-func (f *fault) at(list string, index int) *fault {
+// index puts a list index in front of the fault's path.
+func (f *fault) index(i int) *fault {
 	if f == nil {
 		return nil
 	}
-	return f.under(list, strconv.Itoa(index))
+	return f.under(strconv.Itoa(i))
+}
+
+// at places the fault in an item of a list.
+func (f *fault) at(list string, index int) *fault { return f.index(index).under(list) }
+
+// on gives the fault a line, unless a value further in already has.
+func (f *fault) on(line int32) *fault {
+	if f != nil && f.line == 0 {
+		f.line = line
+	}
+	return f
+}
+
+// in finishes the fault as an error in a source.
+func (f *fault) in(source string) error {
+	return fmt.Errorf("%s: %s", place(source, f.line), f.describe())
 }
 
 // of places the fault in a node, service or affinity.
@@ -49,7 +59,7 @@ func (f *fault) of(list string, index int, name string) *fault {
 	return f.at(list, index)
 }
 
-func (f *fault) Error() string {
+func (f *fault) describe() string {
 	var parts []string
 	path := f.path
 	if f.item != "" {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 )
@@ -17,7 +18,7 @@ const (
 // rules, such as a node over its capacity, are not among them: a plan repairs those.
 func (c *Cluster) Validate() error {
 	if f := c.validate(); f != nil {
-		return f
+		return errors.New(f.describe())
 	}
 	return nil
 }
@@ -33,7 +34,7 @@ type validator struct {
 
 func (c *Cluster) validate() *fault {
 	if len(c.Nodes) > MaxNodes {
-		return faultf("more than the limit of %s nodes", formatNumber(MaxNodes)).at(nodesKey, MaxNodes)
+		return tooMany(nodesKey, MaxNodes).at(nodesKey, MaxNodes)
 	}
 	v := validator{
 		Cluster:     c,
@@ -43,7 +44,7 @@ func (c *Cluster) validate() *fault {
 		metrics:     map[string]bool{},
 	}
 	if f := v.settings(&c.Settings); f != nil {
-		return f.under("settings")
+		return f.under(settingsKey)
 	}
 	for i := range c.Nodes {
 		if f := v.node(&c.Nodes[i]); f != nil {
@@ -82,7 +83,11 @@ func (v *validator) settings(s *Settings) *fault {
 func checkRule(rule Rule, strength Strength) *fault {
 	switch {
 	case !slices.Contains(Rules(), rule):
-		return faultf("unknown rule")
+		var names []string
+		for _, known := range Rules() {
+			names = append(names, string(known))
+		}
+		return unknownKey(string(rule), names)
 	case rule == RuleNodeState && strength == Soft:
 		return faultf("this rule is always hard")
 	}
@@ -233,6 +238,9 @@ func (v *validator) count(s *Service) *fault {
 }
 
 func (v *validator) replica(r *Replica, partitions int) *fault {
+	if r.Node == "" {
+		return faultf("a node is required")
+	}
 	if _, ok := v.nodes[r.Node]; !ok {
 		return faultf("unknown node %.80q%s", r.Node, didYouMean(r.Node, maps.Keys(v.nodes)))
 	}

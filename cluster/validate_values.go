@@ -80,3 +80,7 @@ func checkEnum[E ~uint8](value, last E) *fault {
 	}
 	return nil
 }
+
+func tooMany(what string, limit int) *fault {
+	return faultf("more than the limit of %s %s", formatNumber(float64(limit)), what)
+}

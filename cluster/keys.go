@@ -1,0 +1,157 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/ballast/ballast/internal/document"
+)
+
+// The keys of the cluster file, in the order they are written. A test keeps schema.json in step.
+
+// fileVersion is the version of the format that is written, and the newest that is read.
+const fileVersion = 1
+
+// The top-level keys.
+const (
+	schemaKey   = "$schema"
+	versionKey  = "version"
+	settingsKey = "settings"
+	nodesKey    = "nodes"
+	servicesKey = "services"
+	affinityKey = "affinity"
+)
+
+var topKeys = []string{schemaKey, versionKey, settingsKey, nodesKey, servicesKey, affinityKey}
+
+var settingsCodec = record(
+	key("reserve", optional(wholeNumber), func(s *Settings) **int { return &s.Reserve }),
+	key("vmOverhead", memoryQuantity, func(s *Settings) *float64 { return &s.VMOverhead }),
+	key("balancePerNodeType", flag, func(s *Settings) *bool { return &s.BalancePerNodeType }),
+	key("minBalancingInterval", interval, func(s *Settings) **time.Duration { return &s.MinBalancingInterval }),
+	key("domainSpread", enum(SpreadQuorumSafe), func(s *Settings) *DomainSpread { return &s.DomainSpread }),
+	key("rules", mapOf[map[Rule]Strength](enum(Soft)), func(s *Settings) *map[Rule]Strength { return &s.Rules }),
+	key("metrics", mapOf[map[string]MetricSettings](present(metricCodec)),
+		func(s *Settings) *map[string]MetricSettings { return &s.Metrics }),
+	key("nodeTypes", mapOf[map[string]NodeTypeSettings](present(nodeTypeCodec)),
+		func(s *Settings) *map[string]NodeTypeSettings { return &s.NodeTypes }),
+)
+
+var metricCodec = record(
+	key("balancingThreshold", optional(number), func(m *MetricSettings) **float64 { return &m.Balancing }),
+	key("activityThreshold", optional(quantity), func(m *MetricSettings) **float64 { return &m.Activity }),
+	key("weight", enum(WeightHigh), func(m *MetricSettings) *Weight { return &m.Weight }),
+	key("strategy", enum(Defragment), func(m *MetricSettings) *Strategy { return &m.Strategy }),
+	key("emptyNodes", omitZero(wholeNumber), func(m *MetricSettings) *int { return &m.EmptyNodes }),
+	key("absolute", flag, func(m *MetricSettings) *bool { return &m.Absolute }),
+	key("buffer", share, func(m *MetricSettings) *float64 { return &m.Buffer }),
+	key("overbooking", share, func(m *MetricSettings) *float64 { return &m.Overbooking }),
+)
+
+var nodeTypeCodec = record(
+	key("minBalancingInterval", interval, func(t *NodeTypeSettings) **time.Duration { return &t.MinBalancingInterval }),
+	key("metrics", mapOf[map[string]Thresholds](present(thresholdsCodec)),
+		func(t *NodeTypeSettings) *map[string]Thresholds { return &t.Metrics }),
+)
+
+var thresholdsCodec = record(
+	key("balancingThreshold", optional(number), func(t *Thresholds) **float64 { return &t.Balancing }),
+	key("activityThreshold", optional(quantity), func(t *Thresholds) **float64 { return &t.Activity }),
+)
+
+var nodeCodec = record(
+	key("name", anyText, func(n *Node) *string { return &n.Name }),
+	key("type", optionalText, func(n *Node) *string { return &n.Type }),
+	key("faultDomain", optionalText, func(n *Node) *string { return &n.FaultDomain }),
+	key("upgradeDomain", optionalText, func(n *Node) *string { return &n.UpgradeDomain }),
+	key("labels", mapOf[map[string]string](labelValue), func(n *Node) *map[string]string { return &n.Labels }),
+	key("capacity", amounts, func(n *Node) *Amounts { return &n.Capacity }),
+	key("reserved", amounts, func(n *Node) *Amounts { return &n.Reserved }),
+	key("state", enum(Down), func(n *Node) *NodeState { return &n.State }),
+	key("incomplete", optionalText, func(n *Node) *string { return &n.Incomplete }),
+)
+
+var serviceCodec = record(
+	key("name", anyText, func(s *Service) *string { return &s.Name }),
+	key("stateful", flag, func(s *Service) *bool { return &s.Stateful }),
+	key("partitions", partitionCount, func(s *Service) *int { return &s.Partitions }),
+	key("replicas", replicaCount, func(s *Service) *ReplicaCount { return &s.Replicas }),
+	key("load", amounts, func(s *Service) *Amounts { return &s.Load }),
+	key("secondaryLoad", amounts, func(s *Service) *Amounts { return &s.SecondaryLoad }),
+	key("weights", mapOf[map[string]Weight](enum(WeightHigh)), func(s *Service) *map[string]Weight { return &s.Weights }),
+	key("constraint", optionalText, func(s *Service) *string { return &s.Constraint }),
+	key("domainSpread", enum(SpreadQuorumSafe), func(s *Service) *DomainSpread { return &s.Domains.Spread }),
+	key("requiredDomains", textList, func(s *Service) *[]string { return &s.Domains.Required }),
+	key("forbiddenDomains", textList, func(s *Service) *[]string { return &s.Domains.Forbidden }),
+	key("preferredPrimaryDomains", textList, func(s *Service) *[]string { return &s.Domains.PreferredPrimary }),
+	key("moveCost", enum(CostPinned), func(s *Service) *MoveCost { return &s.MoveCost }),
+	key("ha", negatedFlag, func(s *Service) *bool { return &s.Unprotected }),
+	key("stopped", flag, func(s *Service) *bool { return &s.Stopped }),
+	key("unmodelled", textList, func(s *Service) *[]string { return &s.Unmodelled }),
+	key("placement", listOf(replicaCodec), func(s *Service) *[]Replica { return &s.Placement }),
+)
+
+var replicaRecord = record(
+	key("node", anyText, func(r *Replica) *string { return &r.Node }),
+	key("partition", omitZero(wholeNumber), func(r *Replica) *int { return &r.Partition }),
+	key("load", amounts, func(r *Replica) *Amounts { return &r.Load }),
+)
+
+// replicaCodec takes a node's name for a replica that has nothing else to say.
+var replicaCodec = codec[Replica]{
+	read: func(d *decoder, v *value, into *Replica) *fault {
+		switch {
+		case isScalar(v):
+			into.Node = v.Text
+			return nil
+		case v.Kind != document.Map:
+			return expected("a node's name, or a map with the key `node`", v)
+		}
+		return replicaRecord.read(d, v, into)
+	},
+	write: func(e encoder, from *Replica) value {
+		if from.Partition == 0 && len(from.Load) == 0 {
+			return stringValue(from.Node)
+		}
+		return replicaRecord.write(e, from)
+	},
+}
+
+var affinityRecord = present(record(
+	key("name", optionalText, func(a *Affinity) *string { return &a.Name }),
+	members("together", false),
+	members("apart", true),
+	key("by", enum(ByUpgradeDomain), func(a *Affinity) *Scope { return &a.By }),
+	key("primaries", flag, func(a *Affinity) *bool { return &a.Primaries }),
+	key("strength", enum(Soft), func(a *Affinity) *Strength { return &a.Strength }),
+))
+
+var affinityCodec = codec[Affinity]{
+	read: func(d *decoder, v *value, into *Affinity) *fault {
+		if isGiven(v, "together") && isGiven(v, "apart") {
+			return faultf("give `together` or `apart`, but not both")
+		}
+		return affinityRecord.read(d, v, into)
+	},
+	write: affinityRecord.write,
+}
+
+// members is the list of an affinity's services, whose key says whether they are kept apart.
+func members(name string, apart bool) field[Affinity] {
+	return field[Affinity]{name, codec[Affinity]{
+		read: func(d *decoder, v *value, into *Affinity) *fault {
+			into.Apart = apart
+			return textList.read(d, v, &into.Services)
+		},
+		write: func(e encoder, from *Affinity) value {
+			if from.Apart != apart {
+				return value{}
+			}
+			return textList.write(e, &from.Services)
+		},
+	}}
+}
+
+func isGiven(v *value, key string) bool {
+	item := v.Get(key)
+	return item != nil && item.Kind != document.Null
+}

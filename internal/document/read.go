@@ -1,0 +1,106 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Limits on a document.
+const (
+	MaxJSONSize = 1 << 30
+	// MaxYAMLSize is lower because YAML is read at a tenth of the speed.
+	MaxYAMLSize = 256 << 20
+	// MaxYAMLPiece bounds YAML that cannot be read list item by list item, as its tree takes from 30
+	// to 90 times the room of its text.
+	MaxYAMLPiece = 32 << 20
+	// MaxDepth is several times what any of our formats needs.
+	MaxDepth = 32
+	// MaxValues bounds the values in one list item, and those that all aliases stand for.
+	MaxValues = 20_000_000
+)
+
+// jsonStart tells JSON from YAML, which may also start with a bracket but seldom quotes its keys.
+var jsonStart = regexp.MustCompile(`^\s*(//|/\*|\[|\{\s*["}/])`)
+
+// Read takes in YAML or JSON, in UTF-8 or, after a byte-order mark, UTF-16. JSON may have comments
+// and trailing commas. Errors of syntax come as the document is ranged over.
+func Read(r io.Reader) (Document, error) {
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > MaxJSONSize {
+			return nil, tooLarge(MaxJSONSize, "a file")
+		}
+	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxJSONSize+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(text) > MaxJSONSize:
+		return nil, tooLarge(MaxJSONSize, "a file")
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		at := bytes.IndexAny(text, "\x00\uFFFD")
+		return nil, errorf(lineAt(text, at), "this is not UTF-8 text; save the file as UTF-8")
+	case jsonStart.Match(text):
+		blankExtensions(text)
+		return stream(text, readJSON), nil
+	case len(text) > MaxYAMLSize:
+		return nil, tooLarge(MaxYAMLSize, "YAML; JSON may be larger")
+	}
+	return stream(text, readYAML), nil
+}
+
+// errStopped unwinds a reader whose caller wants no more entries.
+var errStopped = errors.New("stopped")
+
+// stream makes a document of the entries that read emits, and checks that their keys differ.
+func stream(text []byte, read func(text []byte, emit func(Entry) error) error) Document {
+	return func(yield func(Entry, error) bool) {
+		seen := keySet{}
+		err := read(text, func(e Entry) error {
+			if e.First == 0 {
+				if err := seen.add(&e.Value); err != nil {
+					return err
+				}
+			}
+			if !yield(e, nil) {
+				return errStopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+func lineAt(text []byte, offset int) int32 {
+	return 1 + countLines(text[:min(offset, len(text))])
+}
+
+func countLines(text []byte) int32 { return int32(bytes.Count(text, []byte{'\n'})) }
+
+func tooLarge(limit int, what string) error {
+	return errorf(1, "larger than the limit of %d MiB for %s", limit>>20, what)
+}
+
+func tooDeep(line int32) error {
+	return errorf(line, "nested deeper than the limit of %d", MaxDepth)
+}
+
+func notAMap(v *Value) error {
+	return errorf(v.Line, "expected a map of keys and values at the top of the file, found %s", v.Describe())
+}
+
+// printable escapes what a parser's message may have quoted from the file.
+func printable(message string) string {
+	quoted := fmt.Sprintf("%.200q", message)
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[1 : len(quoted)-1])
+}
