@@ -1,0 +1,223 @@
+package rvtools
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// place is where a row says that its host or VM is. A field is empty when the row does not say.
+type place struct{ vCenter, datacenter, cluster string }
+
+func (r row) place() place {
+	return place{r.label(colVCenter), r.label(colDatacenter), r.label(colCluster)}
+}
+
+func mayEqual(a, b string) bool { return a == "" || b == "" || strings.EqualFold(a, b) }
+
+func (p place) agrees(q place) bool {
+	return mayEqual(p.vCenter, q.vCenter) && mayEqual(p.datacenter, q.datacenter) && mayEqual(p.cluster, q.cluster)
+}
+
+// or fills the gaps of p from q.
+func (p place) or(q place) place {
+	return place{cmp.Or(p.vCenter, q.vCenter), cmp.Or(p.datacenter, q.datacenter), cmp.Or(p.cluster, q.cluster)}
+}
+
+type host struct {
+	name string
+	// fullName is the name in lower case, with its domain if either sheet gives one.
+	fullName string
+	place
+	// The sizes are zero when they are not known.
+	memoryMiB, cores, coreMHz float64
+	state                     cluster.NodeState
+	faultDomain               string
+	// claimedVMs is how many VMs vHost says are running, and listedVMs how many vInfo has.
+	claimedVMs, listedVMs int
+	// standIn is set for a node that holds VMs whose host the export does not name.
+	standIn bool
+	gaps    []string
+	pool    *pool
+}
+
+// maxGaps keeps the note on a host short when many of its VMs lack something.
+const maxGaps = 3
+
+// lacks notes something that the export does not say about the host.
+func (h *host) lacks(format string, args ...any) {
+	if gap := fmt.Sprintf(format, args...); len(h.gaps) < maxGaps && !slices.Contains(h.gaps, gap) {
+		h.gaps = append(h.gaps, gap)
+	}
+}
+
+const outOfTouch = "vCenter has lost contact with it"
+
+func (inv *inventory) readHosts(s *sheet) {
+	type identity struct {
+		name string
+		place
+	}
+	seen := map[identity]int{}
+	for _, r := range s.rows {
+		h := readHost(r)
+		key := identity{h.fullName, h.place}
+		if first, repeated := seen[key]; repeated {
+			r.failf(colName, "host %q is already listed in row %d", h.name, first)
+		}
+		seen[key] = r.number
+		inv.hosts = append(inv.hosts, h)
+	}
+}
+
+func readHost(r row) *host {
+	h := &host{
+		name: r.name(), place: r.place(),
+		memoryMiB: r.size(colMemory), coreMHz: r.size(colSpeed),
+		cores:       cmp.Or(r.size(colCores), r.size(colSockets)*r.size(colCoresPerSocket)),
+		claimedVMs:  int(r.size(colRunningVMs)),
+		faultDomain: r.label(colFaultDomain),
+	}
+	h.fullName = canonical(h.name)
+	switch {
+	case r.flag(colMaintenance):
+		h.state = cluster.Draining
+	case r.flag(colQuarantine):
+		h.state = cluster.Paused
+	}
+	if h.memoryMiB == 0 {
+		h.lacks("vHost does not give its memory")
+	}
+	if h.cores == 0 {
+		h.lacks("vHost does not give its cores")
+	}
+	// RVTools has no column for this, but a host that reports nothing is gray and uses no memory.
+	silent := r.keyword(colStatus) == "gray" && strings.Trim(r.keyword(colMemoryUsage), "0") == ""
+	if connection := r.keyword(colConnection); silent || connection == "disconnected" || connection == "notresponding" {
+		h.lacks(outOfTouch)
+	}
+	return h
+}
+
+func canonical(hostName string) string { return strings.TrimSuffix(strings.ToLower(hostName), ".") }
+
+// shortName drops the domain from a canonical name. An address has none.
+func shortName(name string) string {
+	if _, err := netip.ParseAddr(name); err == nil || strings.Trim(name, "0123456789.") == "" {
+		return name
+	}
+	short, _, _ := strings.Cut(name, ".")
+	return short
+}
+
+// join finds each VM's host, and adds the hosts that only vInfo knows of.
+func (inv *inventory) join() {
+	j := joiner{inventory: inv, byShortName: map[string][]*host{}, known: map[mention]*host{}}
+	for _, h := range inv.hosts {
+		j.index(h)
+	}
+	for _, v := range inv.vms {
+		m := mention{canonical(v.hostName), v.place}
+		if j.known[m] == nil {
+			j.known[m] = j.resolve(m, v)
+		}
+		v.host = j.known[m]
+		v.host.listedVMs++
+	}
+	inv.vms = slices.DeleteFunc(inv.vms, func(v *vm) bool { return v.ignored })
+	for _, v := range inv.vms {
+		if v.disconnected {
+			v.host.lacks(outOfTouch)
+		}
+		if v.memoryMiB == 0 || v.cpus == 0 {
+			v.host.lacks("the size of VM %s is not known", v.name)
+		}
+	}
+	inv.dropUnused()
+}
+
+// mention is a host as a row of vInfo names it.
+type mention struct {
+	name string
+	place
+}
+
+type joiner struct {
+	*inventory
+	byShortName map[string][]*host
+	known       map[mention]*host
+}
+
+func (j *joiner) index(h *host) {
+	short := shortName(h.fullName)
+	j.byShortName[short] = append(j.byShortName[short], h)
+}
+
+func (j *joiner) resolve(m mention, v *vm) *host {
+	short := shortName(m.name)
+	var exact, loose, elsewhere []*host
+	for _, h := range j.byShortName[short] {
+		same := canonical(h.name) == m.name || h.fullName == m.name
+		switch {
+		case h.standIn:
+		case !same && m.name != short && h.fullName != short: // two domains, so two hosts
+		case !h.agrees(m.place):
+			elsewhere = append(elsewhere, h)
+		case same:
+			exact = append(exact, h)
+		default:
+			loose = append(loose, h)
+		}
+	}
+	if len(exact) == 0 {
+		exact = loose
+	}
+	if len(exact) == 0 {
+		return j.addHost(m, v, elsewhere)
+	}
+	h := exact[0]
+	if len(exact) > 1 {
+		v.row.failf(colHost, "%q could be either of the hosts %s and %s", v.hostName, h.describe(), exact[1].describe())
+	}
+	if h.place = h.or(m.place); m.name != short {
+		h.fullName = m.name
+	}
+	return h
+}
+
+func (h *host) describe() string {
+	where := slices.DeleteFunc([]string{h.vCenter, h.datacenter, h.cluster}, func(part string) bool { return part == "" })
+	return fmt.Sprintf("%s (%s)", h.name, strings.Join(where, "/"))
+}
+
+// addHost makes a host for a VM that matches no row of vHost. Its namesakes are in other clusters.
+func (j *joiner) addHost(m mention, v *vm, namesakes []*host) *host {
+	h := &host{name: v.hostName, fullName: m.name, place: m.place, standIn: m.name == ""}
+	j.hosts = append(j.hosts, h)
+	if h.standIn {
+		h.name = "unknown host"
+		h.lacks("it stands for the host of VM %s, which vInfo does not name", v.name)
+		return h
+	}
+	h.lacks("it has no row in vHost")
+	for _, other := range namesakes {
+		if other.fullName == m.name && mayEqual(other.vCenter, m.vCenter) && mayEqual(other.datacenter, m.datacenter) {
+			other.lacks("vInfo has VMs on a host of this name in cluster %s", m.cluster)
+		}
+	}
+	j.index(h)
+	return h
+}
+
+// dropUnused drops the stand-ins that hold only templates and placeholders.
+func (inv *inventory) dropUnused() {
+	used := map[*host]bool{}
+	for _, v := range inv.vms {
+		used[v.host] = true
+	}
+	inv.hosts = slices.DeleteFunc(inv.hosts, func(h *host) bool { return h.standIn && !used[h] })
+}

@@ -1,0 +1,133 @@
+package rvtools
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// pool is the hosts that a VM may move among: a vSphere cluster, or one host outside any.
+type pool struct {
+	name string
+	place
+	hosts []*host
+}
+
+// standalone reports whether the pool is a host that is known to be in no cluster.
+func (p *pool) standalone() bool { return p.cluster == "" && !p.hosts[0].standIn }
+
+// groupHosts sorts hosts into pools, and gives hosts and pools names that do not repeat.
+func (inv *inventory) groupHosts(vHostNamesClusters bool) {
+	// Hosts that say most about their place go first, so that the others can join them.
+	hosts := slices.Clone(inv.hosts)
+	vagueness := func(h *host) int { return 2*isEmpty(h.vCenter) + isEmpty(h.datacenter) }
+	slices.SortStableFunc(hosts, func(a, b *host) int { return vagueness(a) - vagueness(b) })
+	byName := map[string][]*pool{}
+	for _, h := range hosts {
+		key := strings.ToLower(h.cluster)
+		fitting := slices.DeleteFunc(slices.Clone(byName[key]), func(p *pool) bool { return !p.agrees(h.place) })
+		if len(fitting) > 1 || h.cluster == "" && h.listedVMs == 0 && !vHostNamesClusters {
+			h.lacks("the export does not say which cluster it is in")
+		}
+		if len(fitting) == 1 {
+			h.pool = fitting[0]
+		} else {
+			h.pool = &pool{place: h.place}
+			inv.pools = append(inv.pools, h.pool)
+			if key != "" {
+				byName[key] = append(byName[key], h.pool)
+			}
+		}
+		h.pool.hosts = append(h.pool.hosts, h)
+	}
+	inv.nameHostsAndPools()
+	for _, p := range inv.pools {
+		p.checkCount()
+	}
+}
+
+func isEmpty(text string) int { return 1 - min(len(text), 1) }
+
+func (inv *inventory) nameHostsAndPools() {
+	hostNames := distinctNames(inv.hosts, func(h *host) []string { return []string{h.name, h.cluster, h.datacenter, h.vCenter} })
+	for i, h := range inv.hosts {
+		h.name = hostNames[i]
+	}
+	poolNames := distinctNames(inv.pools, func(p *pool) []string {
+		return []string{cmp.Or(p.cluster, p.hosts[0].name), p.datacenter, p.vCenter}
+	})
+	for i, p := range inv.pools {
+		p.name = poolNames[i]
+	}
+}
+
+// checkCount catches a vInfo sheet that was filtered or cut short, and so makes hosts look empty.
+// It compares whole pools, since a VM may migrate while the export runs.
+func (p *pool) checkCount() {
+	missing := 0
+	for _, h := range p.hosts {
+		missing += h.claimedVMs - h.listedVMs
+	}
+	for _, h := range p.hosts {
+		if missing > 0 && h.claimedVMs > h.listedVMs {
+			h.lacks("vHost counts %d VMs on it, but vInfo lists %d", h.claimedVMs, h.listedVMs)
+		}
+	}
+}
+
+func (inv *inventory) readClusters(s *sheet) {
+	for _, r := range s.rows {
+		if r.cell(colHAEnabled) != "" && !r.flag(colHAEnabled) {
+			inv.warnf("vSphere HA is off in cluster %s: after a failure its VMs must be restarted by hand", r.text(colName))
+		}
+	}
+}
+
+// distinctNames names each item. describe returns an item's name and then its possible ids. Items
+// that share a name get the first id that tells them all apart, or else a number.
+func distinctNames[T any](items []T, describe func(T) []string) []string {
+	names := make([]string, len(items))
+	sharing := make(map[string][]int, len(items))
+	for i, item := range items {
+		names[i] = describe(item)[0]
+		sharing[names[i]] = append(sharing[names[i]], i)
+	}
+	for _, name := range slices.Clone(names) {
+		group := sharing[name]
+		if len(group) < 2 {
+			continue
+		}
+		sharing[name] = group[:1]
+		ids := make([][]string, len(group))
+		for k, i := range group {
+			ids[k] = describe(items[i])[1:]
+		}
+		for k, id := range tellingIDs(ids) {
+			unique := fmt.Sprintf("%s (%s)", name, id)
+			for sharing[unique] != nil {
+				unique += "'"
+			}
+			names[group[k]], sharing[unique] = unique, group[:1]
+		}
+	}
+	return names
+}
+
+// tellingIDs returns the first column of ids in which all are set and differ, or else 1, 2, 3.
+func tellingIDs(ids [][]string) []string {
+	picked := make([]string, len(ids))
+	for column := range ids[0] {
+		distinct := map[string]bool{"": true}
+		for i := range ids {
+			picked[i], distinct[ids[i][column]] = ids[i][column], true
+		}
+		if len(distinct) > len(ids) {
+			return picked
+		}
+	}
+	for i := range picked {
+		picked[i] = fmt.Sprint(i + 1)
+	}
+	return picked
+}
