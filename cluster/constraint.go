@@ -93,18 +93,30 @@ func (c comparison) equals(actual string) bool {
 	case isBoolean(c.value):
 		return strings.EqualFold(actual, c.value)
 	}
-	order, ok := compareValues(actual, c.value)
+	order, ok := compareDecimals(actual, c.value)
 	return ok && order == 0
 }
 
-// compareValues orders two numbers by size and two texts by their bytes. A number and a text have
-// no order.
+// compareValues orders two quantities by size and two texts by their bytes. A quantity and a text
+// have no order.
 func compareValues(a, b string) (order int, ok bool) {
+	if order, ok := compareDecimals(a, b); ok {
+		return order, true
+	}
+	x, _, aIsQuantity := parseQuantity(a)
+	y, _, bIsQuantity := parseQuantity(b)
+	if aIsQuantity && bIsQuantity {
+		return cmp.Compare(x, y), true
+	}
+	return strings.Compare(a, b), aIsQuantity == bIsQuantity
+}
+
+func compareDecimals(a, b string) (order int, ok bool) {
 	x, aIsNumber := parseDecimal(a)
 	y, bIsNumber := parseDecimal(b)
 	switch {
 	case !aIsNumber || !bIsNumber:
-		return strings.Compare(a, b), aIsNumber == bIsNumber
+		return 0, false
 	case x != y || a == b:
 		return cmp.Compare(x, y), true
 	}

@@ -11,6 +11,7 @@ import (
 func TestConstraintMatches(t *testing.T) {
 	node := &Node{Name: "07", Type: "large", FaultDomain: "fd:/dc1/r1", Labels: map[string]string{
 		"ssd": "True", "cores": "16", "v": "1.10", "k8s.io/zone-a": "eu west", "id": "90071992547409931", "empty": "",
+		"ram": "128Gi", "rack": "1B",
 	}}
 	for text, want := range map[string]bool{
 		" ":                                      true,
@@ -21,6 +22,8 @@ func TestConstraintMatches(t *testing.T) {
 		`cores > "9"`:                            true,
 		"cores>=16&&cores<=16.0":                 true,
 		"cores < 16 || cores > 16":               false,
+		"ram >= 64Gi":                            true,
+		"rack == 1":                              false,
 		"v == 1.1":                               true,
 		`v == "1.1"`:                             false,
 		"id == 90071992547409932":                false,

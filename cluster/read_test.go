@@ -148,6 +148,7 @@ func TestBadFiles(t *testing.T) {
 		service + "    partitions: 0":                 `f:6: service "s": partitions: expected a whole number from 1 up`,
 		service + "    constraint: ssd = true":        `f:6: service "s": constraint: column 5: expected ==`,
 		service + "    constraint: ! (ssd == true)":   "f:6: YAML takes a leading ! for a tag",
+		service + "    constraint: !!(ssd==true)":     "f:6: YAML takes a leading ! for a tag",
 		service + "    constraint: !(ssd == true)":    "f:6: YAML takes a leading ! for a tag",
 		service + "    placement:\n    - a\n    - aa": `f:8: service "s": placement[1]: unknown node "aa" (did you mean "a"?)`,
 		service + "    placement: a":                  `f:6: service "s": placement: expected a list`,
@@ -185,12 +186,12 @@ func TestValidateWhatNoFileCanSay(t *testing.T) {
 		manyMetrics[fmt.Sprint("m", i)] = 1
 	}
 	for want, c := range map[string]Cluster{
-		`node "a": name: duplicate name`:          {Nodes: []Node{{Name: "a"}, {Name: "a"}}},
-		`node "a": state: 9 is not one of`:        {Nodes: []Node{{Name: "a", State: 9}}},
-		`service "s": load.m: must be a finite`:   {Services: []Service{{Name: "s", Load: Amounts{"m": math.NaN(), "n": -1}}}},
-		`service "s": replicas: must not be neg`:  {Services: []Service{{Name: "s", Replicas: -3}}},
-		"more than the limit of 100,000 nodes":    {Nodes: make([]Node, MaxNodes+1)},
-		"257 metrics are more than the limit of ": {Nodes: []Node{{Name: "a", Capacity: manyMetrics}}},
+		`node "a": name: duplicate name`:         {Nodes: []Node{{Name: "a"}, {Name: "a"}}},
+		`node "a": state: 9 is not one of`:       {Nodes: []Node{{Name: "a", State: 9}}},
+		`service "s": load.m: must be a finite`:  {Services: []Service{{Name: "s", Load: Amounts{"m": math.NaN(), "n": -1}}}},
+		`service "s": replicas: must not be neg`: {Services: []Service{{Name: "s", Replicas: -3}}},
+		"more than the limit of 100,000 nodes":   {Nodes: make([]Node, MaxNodes+1)},
+		"more than the limit of 256 metrics":     {Nodes: []Node{{Name: "a", Capacity: manyMetrics}}},
 	} {
 		wantError(t, c.Validate(), want)
 	}

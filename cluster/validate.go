@@ -43,16 +43,16 @@ func (c *Cluster) validate() *fault {
 		constraints: map[string]bool{"": true},
 		metrics:     map[string]bool{},
 	}
-	if f := v.settings(&c.Settings); f != nil {
+	if f := cmp.Or(v.settings(&c.Settings), v.metricCount()); f != nil {
 		return f.under(settingsKey)
 	}
 	for i := range c.Nodes {
-		if f := v.node(&c.Nodes[i]); f != nil {
+		if f := cmp.Or(v.node(&c.Nodes[i]), v.metricCount()); f != nil {
 			return f.of(nodesKey, i, c.Nodes[i].Name)
 		}
 	}
 	for i := range c.Services {
-		if f := v.service(&c.Services[i]); f != nil {
+		if f := cmp.Or(v.service(&c.Services[i]), v.metricCount()); f != nil {
 			return f.of(servicesKey, i, c.Services[i].Name)
 		}
 	}
@@ -62,8 +62,12 @@ func (c *Cluster) validate() *fault {
 			return f.of(affinityKey, i, c.Affinities[i].Name)
 		}
 	}
+	return nil
+}
+
+func (v *validator) metricCount() *fault {
 	if len(v.metrics) > MaxMetrics {
-		return faultf("%d metrics are more than the limit of %d", len(v.metrics), MaxMetrics)
+		return tooMany("metrics", MaxMetrics)
 	}
 	return nil
 }
@@ -172,7 +176,7 @@ func (v *validator) use(metric string) *fault {
 	if f := checkName(metric); f != nil {
 		return f
 	}
-	if v.anyCapacity && metric != PrimaryCountMetric && metric != ReplicaCountMetric && metric != CountMetric {
+	if v.anyCapacity && !IsBuiltInMetric(metric) {
 		return faultf("no node has a capacity for %q%s; if it is meant to be unlimited, list it under settings.metrics",
 			metric, didYouMean(metric, maps.Keys(v.metrics)))
 	}

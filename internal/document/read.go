@@ -24,8 +24,11 @@ const (
 	MaxYAMLPiece = 32 << 20
 	// MaxDepth is several times what any of our formats needs.
 	MaxDepth = 32
-	// MaxValues bounds the values in one list item, and those that all aliases stand for.
+	// MaxValues bounds one item of a JSON list, and leaves room for a service with millions of replicas.
 	MaxValues = 20_000_000
+	// MaxAliased bounds the values that all aliases stand for, at twenty for each item of the largest
+	// file that may have them.
+	MaxAliased = 10_000_000
 )
 
 // jsonStart tells JSON from YAML, which may also start with a bracket but seldom quotes its keys.

@@ -79,11 +79,7 @@ func quoteYAML(dst []byte, text string) []byte {
 	if isPlain(text) {
 		return append(dst, text...)
 	}
-	// Go's escapes are all YAML's too. An escaped asterisk cannot be taken for an alias by cutYAML.
-	if strings.Contains(text, "*") {
-		return append(dst, strings.ReplaceAll(strconv.Quote(text), "*", `\x2a`)...)
-	}
-	return strconv.AppendQuote(dst, text)
+	return strconv.AppendQuote(dst, text) // Go's escapes are all YAML's too
 }
 
 // isPlain reports whether every YAML reader, of version 1.1 too, takes the text as it stands.

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
@@ -97,17 +97,33 @@ func (r *yamlReader) syntaxError(err error) error {
 		return errorf(r.lines+1, "invalid YAML: %s", printable(err.Error()))
 	}
 	line := r.lines + cmp.Or(int32(load.Mark.Line), lineAt(r.text, load.Mark.Index))
+	cause := printable(load.Message)
 	if start := r.lines + int32(load.ContextMark.Line); load.ContextMsg != "" && start > r.lines && start != line {
-		return errorf(line, "invalid YAML: %s, %s that starts on line %d", printable(load.Message), load.ContextMsg, start)
+		cause += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, start)
 	}
-	return errorf(line, "invalid YAML: %s", printable(load.Message))
+	return errorf(line, "invalid YAML: %s%s", cause, r.invisibleCause(line))
+}
+
+// invisibleCause points out white space that looks right but is not, on a line or the one before.
+func (r *yamlReader) invisibleCause(line int32) string {
+	number := r.lines
+	for text := range bytes.Lines(r.text) {
+		switch number++; {
+		case number < line-1 || number > line:
+		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
+			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", number)
+		case bytes.ContainsRune(text, '\u00a0'):
+			return fmt.Sprintf(" (line %d has a no-break space; use a plain one)", number)
+		}
+	}
+	return ""
 }
 
 func (r *yamlReader) line(n *yaml.Node) int32 { return r.lines + int32(n.Line) }
 
 func (r *yamlReader) value(n *yaml.Node, depth int) (v Value, err error) {
 	// An unquoted constraint that starts with ! is a tag to YAML, which would drop the negation.
-	if strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!") {
+	if !isStandardTag(n.Tag) {
 		return v, errorf(r.line(n), "YAML takes a leading ! for a tag; put the value in quotes")
 	}
 	before := r.size
@@ -136,14 +152,22 @@ func (r *yamlReader) value(n *yaml.Node, depth int) (v Value, err error) {
 	return v, err
 }
 
+func isStandardTag(tag string) bool {
+	switch tag {
+	case "", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!seq", "!!map", "!!merge":
+		return true
+	}
+	return false
+}
+
 func (r *yamlReader) alias(n *yaml.Node) (Value, error) {
 	target := r.anchors[n.Alias]
 	if target == nil {
 		return Value{}, errorf(r.line(n), "the alias %.80q is inside its own anchor", n.Value)
 	}
 	r.size += target.size
-	if r.aliased += target.size; r.aliased > MaxValues {
-		return Value{}, errorf(r.line(n), "aliases expand to more than the limit of %d values", MaxValues)
+	if r.aliased += target.size; r.aliased > MaxAliased {
+		return Value{}, errorf(r.line(n), "aliases expand to more than the limit of %d values", MaxAliased)
 	}
 	v := target.value
 	v.Line = r.line(n)

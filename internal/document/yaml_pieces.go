@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"regexp"
+	"strings"
 )
 
 // pieceSize keeps the parser's tree within the processor's cache.
@@ -18,17 +19,13 @@ type piece struct {
 	linesBefore int32
 }
 
-var (
-	listKey     = regexp.MustCompile(`^\w+: *(#.*)?\r?\n`)
-	maybeAnchor = regexp.MustCompile(`&[^\s&]`)
-	maybeAlias  = regexp.MustCompile(`\*\S`)
-)
+var listKey = regexp.MustCompile(`^\w+: *(#.*)?\r?\n`)
 
 // cutYAML cuts text between the items of its top-level lists, into pieces of about the given size.
 // Whatever is inside an item is indented further than its dash, so no cut falls within one. Aliases
 // could reach across a cut, so text that may have them stays whole.
 func cutYAML(text []byte, size int) []piece {
-	if len(text) <= size || maybeAlias.Match(text) && maybeAnchor.Match(text) {
+	if len(text) <= size || startsWord(text, '*') && startsWord(text, '&') {
 		return []piece{{text: text}}
 	}
 	var (
@@ -58,4 +55,14 @@ func cutYAML(text []byte, size int) []piece {
 	}
 	current.text = text[start:]
 	return append(pieces, current)
+}
+
+// startsWord reports whether an anchor's or alias's sign stands anywhere that a value could start.
+func startsWord(text []byte, sign byte) bool {
+	for i := range len(text) - 1 {
+		if text[i] == sign && text[i+1] != sign && text[i+1] > ' ' && (i == 0 || strings.IndexByte(" \t\r\n[{,:", text[i-1]) >= 0) {
+			return true
+		}
+	}
+	return false
 }
