@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
 )
 
 // Version is the version of the JSON form of a [Plan].
@@ -21,6 +22,8 @@ type Plan struct {
 	// Spreads has an entry for each trigger, in the same order.
 	Spreads []Spread    `json:"spreads"`
 	Nodes   []NodeLoads `json:"nodes"`
+	// Failover is nil when the reserve is 0.
+	Failover *Failover `json:"failover,omitempty"`
 	// CutShort is set when the search was stopped early. The plan is safe, but may not be the best.
 	CutShort bool `json:"cutShort"`
 	// After is the cluster once every step is done.
@@ -128,4 +131,23 @@ type Unplaced struct {
 type Violation struct {
 	Rule   cluster.Rule `json:"rule"`
 	Reason string       `json:"reason"`
+}
+
+// Failover says whether the cluster survives its reserve of failures, before the plan and after.
+// The verdicts are those of the worst group.
+type Failover struct {
+	Reserve int              `json:"reserve"`
+	Before  failover.Verdict `json:"before"`
+	After   failover.Verdict `json:"after"`
+	Groups  []FailoverGroup  `json:"groups"`
+}
+
+// FailoverGroup is some nodes that share no workload with the others.
+type FailoverGroup struct {
+	Name   string           `json:"name"`
+	Before failover.Verdict `json:"before"`
+	After  failover.Verdict `json:"after"`
+	// Reason says which failure is fatal after the plan, and what is missing if no moves can help.
+	// It is also among the warnings.
+	Reason string `json:"reason,omitempty"`
 }

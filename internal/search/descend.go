@@ -28,8 +28,9 @@ const (
 
 // Descend makes improving moves until it finds none. It takes the largest gains first, so that it
 // gets far with few moves and spends a budget well. Simple moves come before pairs.
-func (s *State) Descend(ctx context.Context) {
-	d := descent{State: s, visits: make([]uint32, s.Bins), effort: max(sweepEffort/max(s.Bins, 1), 1024)}
+// If progress is not nil, it is called now and then.
+func (s *State) Descend(ctx context.Context, progress func()) {
+	d := descent{State: s, progress: progress, visits: make([]uint32, s.Bins), effort: max(sweepEffort/max(s.Bins, 1), 1024)}
 	if s.Appetite != nil {
 		d.appetite = make([]float64, s.Bins)
 		for bin := range d.appetite {
@@ -54,6 +55,7 @@ type descent struct {
 	*State
 	effort   int // the moves of each sort to price around one bin
 	pairs    bool
+	progress func()
 	appetite []float64
 	visits   []uint32
 	queue    proposals
@@ -79,6 +81,9 @@ func (d *descent) sweep(ctx context.Context) {
 		batch = batch[:0]
 		for len(batch) < cap(batch) && len(d.queue) > 0 {
 			batch = append(batch, d.queue.pop())
+		}
+		if d.progress != nil {
+			d.progress()
 		}
 		d.propose(batch)
 		slices.SortFunc(batch, compareProposals)

@@ -94,9 +94,9 @@ func (m *Move) lack() float64 {
 	return lack
 }
 
-// MakeWay completes a move that is not allowed with the evictions that allow it, if the whole is
-// a gain. It makes the move regardless and then relieves its targets, so the goals must price
-// whatever it breaks, a load past its limit included.
+// MakeWay completes a move that is not allowed with the evictions that allow it. It makes the move
+// regardless and then relieves its targets, so the goals must price whatever it breaks, a load past
+// its limit included.
 func (s *State) MakeWay(move []Shift) Offer {
 	if offer := s.evict(move, false); offer.Found() || move[0].From.Bin == Nowhere {
 		return offer
@@ -116,9 +116,6 @@ func (s *State) evict(move []Shift, avoidSource bool) Offer {
 		}
 		whole = append(whole, eviction.Shifts...)
 		if price := s.Price(whole...); !math.IsInf(price, 1) {
-			if price >= -leastGain {
-				break
-			}
 			return Offer{whole, price}
 		}
 	}
@@ -154,4 +151,29 @@ func (s *State) bestEviction(made []Shift, first int, avoidSource bool) Offer {
 		}
 	}
 	return sc.offer()
+}
+
+// Retry makes a move that was found in another state, if it still applies and is still a gain.
+func (s *State) Retry(move []Shift) bool {
+	if !s.current(move) || s.Price(move...) >= -leastGain {
+		return false
+	}
+	s.Commit(move...)
+	return true
+}
+
+// Offers lists the allowed shifts and handovers of an item, gain or not, by rising price.
+func (s *State) Offers(item int32) []Offer {
+	var offers []Offer
+	sc := s.scoutFor(item, 0)
+	add := func() {
+		sc.best, sc.bestPrice = sc.best[:0], math.Inf(1)
+		if sc.try(); sc.found() {
+			offers = append(offers, sc.offer())
+		}
+	}
+	sc.eachShift(item, sc.sample(s.Targets(item), evictionTargets, nil), add)
+	sc.eachHandover(item, add)
+	slices.SortStableFunc(offers, func(a, b Offer) int { return cmp.Compare(a.Price, b.Price) })
+	return offers
 }

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/search"
+)
+
+// balancer is a search for the moves that improve the score by more than they cost.
+type balancer struct {
+	*planner
+	even  *evenness
+	state *search.State
+	// parts gives the part that each replica is balanced in, or none if that part is not.
+	parts []int32
+	fees  []fee
+	guard *guard
+}
+
+// balancing is what the balance phase found, with an entry for each pool.
+type balancing struct {
+	triggers []Trigger
+	bounds   []bound
+}
+
+// balance judges the triggers, and evens out the parts in which one fires.
+func (p *planner) balance(ctx context.Context) balancing {
+	before, from := p.running(), len(p.script)
+	result := balancing{triggers: make([]Trigger, len(p.pools.all))}
+	fired := make([]bool, len(p.pools.all))
+	for i, in := range p.pools.all {
+		result.triggers[i] = p.pools.trigger(i, before)
+		fired[in.part] = fired[in.part] || result.triggers[i].Triggered
+	}
+	if slices.Contains(fired, true) {
+		b := p.newBalancer(ctx, fired)
+		b.run(ctx)
+		b.explainStillness(ctx, result.triggers, p.script[from:])
+	}
+	result.bounds = p.judgeBalance(before, p.script[from:])
+	return result
+}
+
+func (p *planner) newBalancer(ctx context.Context, fired []bool) *balancer {
+	b := &balancer{planner: p, even: newEvenness(p.pools, p.board), parts: make([]int32, len(p.layout)), guard: p.reserve.guard(ctx, p.layout)}
+	copy(b.even.wary, fired)
+	problem := p.problem(PhaseBalance)
+	type reach struct {
+		class    int32
+		nodeType string
+	}
+	lists := map[reach]int32{}
+	for i, at := range p.layout {
+		replica := int32(i)
+		b.parts[i] = none
+		if !p.Live(at.Node) || p.Service(replica).Stopped {
+			continue
+		}
+		if part := p.pools.partOf(replica, at.Node); part != none && fired[part] {
+			b.parts[i] = part
+		}
+		if b.parts[i] == none || !balanceable(p.Service(replica)) {
+			continue
+		}
+		key := reach{p.Partition(replica).Class, p.pools.typeOf(at.Node)}
+		if _, known := lists[key]; !known {
+			lists[key] = int32(len(problem.Lists))
+			problem.Lists = append(problem.Lists, slices.DeleteFunc(slices.Clone(homes(p.Class(replica))), func(node int32) bool {
+				return p.pools.typeOf(node) != key.nodeType
+			}))
+		}
+		problem.List[i] = lists[key]
+	}
+	b.setFees()
+	problem.Kind, problem.Heirs, problem.Appetite = p.kinds(problem, b.fees), b.heirsOf, b.even.appetite
+	problem.Terms = func(s *search.State) ([]search.Goal, []search.Rule) {
+		goals := append(p.scoreTerms(b.even, s, 1), upheaval{problem.Home, b.fees})
+		return goals, []search.Rule{b.guard, newLawful(p.Model, s, new(false)), passable{s}}
+	}
+	b.state = search.NewState(problem, problem.Home)
+	return b
+}
+
+// setFees makes a move's cost half a flat fee, for a replica of its part's mean bulk, and half one
+// that grows with its own bulk.
+func (b *balancer) setFees() {
+	bulks := make([]float64, len(b.parts))
+	total, count := make([]float64, len(b.pools.all)), make([]float64, len(b.pools.all))
+	for i, part := range b.parts {
+		if at := b.layout[i]; part != none {
+			bulks[i] = bulk(b.pools, b.even, b.LoadOf(int32(i), at.Primary), at.Node)
+			total[part], count[part] = total[part]+bulks[i], count[part]+1
+		}
+	}
+	b.fees = make([]fee, len(b.parts))
+	for i, part := range b.parts {
+		if part == none {
+			continue
+		}
+		cost := b.Service(int32(i)).MoveCost
+		base := clusterShare * leastGap * (bulks[i] + total[part]/count[part])
+		factor := costFactor(cost)
+		if b.layout[i].Node != b.Start[i].Node {
+			factor = min(factor, swapCost) // an earlier phase moves it anyway, and can send it further
+		}
+		b.fees[i] = fee{move: base*factor + friction, swap: base*min(costFactor(cost), swapCost) + friction}
+	}
+}
+
+func (b *balancer) heirsOf(s *search.State, primary int32, heirs []int32) []int32 {
+	node, service := s.At[primary].Bin, b.Service(primary)
+	if b.parts[primary] == none || !b.swappable(service, node) || service.MoveCost == cluster.CostVeryHigh {
+		return heirs
+	}
+	return b.heirs(s, primary, heirs, func(heir, _ int32) bool { return b.parts[heir] == b.parts[primary] })
+}
+
+// run first takes only the moves that would gain even if loads had wobbled against them. Where
+// there is one, the imbalance is real, and it goes on to take every move that earns its cost. So a
+// cluster that has been balanced stays still until its loads really change.
+func (b *balancer) run(ctx context.Context) {
+	s, from := b.state, len(b.script)
+	b.descend(ctx)
+	if s.Mark() == 0 {
+		return
+	}
+	for _, shift := range slices.Concat(s.Since(0)...) {
+		b.even.wary[b.parts[shift.Item]] = false
+	}
+	for i, part := range b.parts {
+		if part != none && b.even.wary[part] {
+			s.List[i], b.parts[i] = search.Fixed, none
+		}
+	}
+	clear(b.even.wary)
+	b.descend(ctx)
+	b.polish(ctx, PhaseBalance, s, func() bool { return b.guard.passes(ctx, b.reserve.layoutOf(s)) })
+	b.adopt(PhaseBalance, s)
+	// Leaving out a move can leave out what kept the reserve.
+	if !b.guard.passes(ctx, b.layout) {
+		b.retract(from)
+	}
+}
+
+func (b *balancer) descend(ctx context.Context) {
+	b.guard.descend(ctx, b.state, func() { b.report(PhaseBalance, b.state.Mark()) })
+}

@@ -1,0 +1,270 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// change takes one replica from one spot to another.
+type change struct {
+	replica  int32
+	from, to rule.Spot
+}
+
+// op is a step in the model's terms. For a swap, the change is the promotion.
+type op struct {
+	change
+	phase  Phase
+	action Action
+	// demoted is the other half of a swap.
+	demoted change
+	// detour is set for a move to a spare node, which the replica will leave again.
+	detour bool
+}
+
+func (o op) changes() []change {
+	if o.action == Swap {
+		return []change{o.demoted, o.change}
+	}
+	return []change{o.change}
+}
+
+// ends returns the nodes that the step goes from and to.
+func (o op) ends() (from, to int32) {
+	if o.action == Swap {
+		return o.demoted.from.Node, o.to.Node
+	}
+	return o.from.Node, o.to.Node
+}
+
+// stride is one op, or several that must share a wave because their services are kept together.
+type stride []op
+
+// board is a layout with its loads, on which steps are tried one after another.
+type board struct {
+	*rule.Model
+	layout rule.Layout
+	loads  []int64
+	// stopped is the part of loads that is of stopped replicas.
+	stopped []int64
+	judge   *rule.Judge
+}
+
+func newBoard(m *rule.Model) *board {
+	b := &board{m, slices.Clone(m.Start), make([]int64, len(m.Usable)), make([]int64, len(m.Usable)), rule.NewJudge(m)}
+	for replica := range b.layout {
+		b.weigh(int32(replica), 1)
+	}
+	return b
+}
+
+func (b *board) put(replica int32, at rule.Spot) {
+	b.weigh(replica, -1)
+	b.layout[replica] = at
+	b.weigh(replica, 1)
+}
+
+func (b *board) weigh(replica int32, times int64) {
+	if at := b.layout[replica]; at.Node != rule.Nowhere {
+		rule.Add(b.Row(b.loads, at.Node), b.LoadOf(replica, at.Primary), times)
+		if b.Service(replica).Stopped {
+			rule.Add(b.Row(b.stopped, at.Node), b.LoadOf(replica, at.Primary), times)
+		}
+	}
+}
+
+func (b *board) do(ops ...op) {
+	for _, o := range ops {
+		for _, c := range o.changes() {
+			b.put(c.replica, c.to)
+		}
+	}
+}
+
+func (b *board) undo(ops ...op) {
+	for _, o := range slices.Backward(ops) {
+		for _, c := range o.changes() {
+			b.put(c.replica, c.from)
+		}
+	}
+}
+
+// send is the op that takes a replica to a node, or nowhere.
+func (b *board) send(phase Phase, replica, node int32) op {
+	from := b.layout[replica]
+	o := op{change: change{replica, from, rule.Spot{Node: node, Primary: from.Primary}}, phase: phase, action: Move}
+	switch {
+	case node == rule.Nowhere:
+		o.action, o.to.Primary = Drop, false
+	case from.Node == rule.Nowhere:
+		o.action, o.to.Primary = Add, b.Service(replica).Stateful && b.primaryOf(b.Partition(replica)) == none
+	}
+	return o
+}
+
+// promote is the swap that makes a replica the primary.
+func (b *board) promote(phase Phase, replica int32) op {
+	old := b.primaryOf(b.Partition(replica))
+	return op{
+		change:  change{replica, b.layout[replica], rule.Spot{Node: b.layout[replica].Node, Primary: true}},
+		demoted: change{old, b.layout[old], rule.Spot{Node: b.layout[old].Node}},
+		phase:   phase, action: Swap,
+	}
+}
+
+// primaryOf is a partition's primary, or none.
+func (b *board) primaryOf(p *rule.Partition) int32 {
+	if i := slices.IndexFunc(b.layout[p.First:p.End], func(at rule.Spot) bool { return at.Primary }); i >= 0 {
+		return p.First + int32(i)
+	}
+	return none
+}
+
+// placed counts the replicas of a partition that have a node.
+func (b *board) placed(p *rule.Partition) int32 {
+	var n int32
+	for _, at := range b.layout[p.First:p.End] {
+		if at.Node != rule.Nowhere {
+			n++
+		}
+	}
+	return n
+}
+
+// absent reports whether a replica should run and does not.
+func (b *board) absent(replica int32) bool {
+	node := b.layout[replica].Node
+	if node == rule.Nowhere {
+		return b.Start[replica].Node == rule.Nowhere
+	}
+	return !b.Live(node) && !b.Service(replica).Unprotected
+}
+
+// limitsOf returns the table that a phase may fill nodes up to, or nil if it may pass any limit.
+func limitsOf(m *rule.Model, phase Phase) []int64 {
+	switch {
+	case phase == PhaseBalance:
+		return m.Comfort
+	case phase == PhaseFailover || m.Cluster.Settings.IsHard(cluster.RuleCapacity):
+		return m.Limit
+	}
+	return nil
+}
+
+// gain is the load that a change brings to its target while it is under way, and loss what it
+// frees on its source once it is done.
+func (c change) gain(m *rule.Model) []int64 { return surplus(m, c.replica, c.to, c.from) }
+func (c change) loss(m *rule.Model) []int64 { return surplus(m, c.replica, c.from, c.to) }
+
+func surplus(m *rule.Model, replica int32, at, other rule.Spot) []int64 {
+	load := m.LoadOf(replica, at.Primary)
+	if at.Node != other.Node {
+		return load
+	}
+	extra := slices.Clone(load)
+	for metric, amount := range m.LoadOf(replica, other.Primary) {
+		extra[metric] = max(extra[metric]-amount, 0)
+	}
+	return extra
+}
+
+// can reports whether some ops may be taken now, in one wave.
+func (b *board) can(ops ...op) bool {
+	for _, o := range ops {
+		if o.action == Drop {
+			return !o.from.Primary || b.placed(b.Partition(o.replica)) == 1
+		}
+		if !b.Open(o.to.Node) || !b.Class(o.replica).Allows(o.to) || len(ops) > 1 && !b.keeps(false, o) {
+			return false
+		}
+	}
+	return b.fit(ops) && b.keeps(true, ops...)
+}
+
+func (b *board) fit(ops []op) bool {
+	limits := limitsOf(b.Model, ops[0].phase)
+	if limits == nil {
+		return true
+	}
+	fits, arrivals := true, []change(nil)
+	for _, o := range ops {
+		for _, c := range o.changes() {
+			fits = fits && rule.Fits(c.gain(b.Model), b.Row(b.loads, c.to.Node), b.Row(limits, c.to.Node))
+			rule.Add(b.Row(b.loads, c.to.Node), c.gain(b.Model), 1)
+			arrivals = append(arrivals, c)
+		}
+	}
+	for _, c := range arrivals {
+		rule.Add(b.Row(b.loads, c.to.Node), c.gain(b.Model), -1)
+	}
+	return fits
+}
+
+// keeps reports whether some ops deepen the breach of no hard group rule. Those that keep services
+// together count only if asked for.
+func (b *board) keeps(together bool, ops ...op) bool {
+	for _, o := range ops {
+		for _, group := range b.Partition(o.replica).Groups {
+			if g := &b.Groups[group]; g.Hard && (together || !g.Together()) && b.deepening(group, ops...) > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// deepening is what some ops would add to a group's breach.
+func (b *board) deepening(group int32, ops ...op) int {
+	before := b.judge.Breach(group, b.layout.At)
+	b.do(ops...)
+	defer b.undo(ops...)
+	return b.judge.Breach(group, b.layout.At) - before
+}
+
+// running returns a row for each node with the load of its replicas that are not stopped.
+func (b *board) running() []int64 {
+	loads := slices.Clone(b.loads)
+	rule.Add(loads, b.stopped, -1)
+	return loads
+}
+
+// census sums up the running replicas in the ways that the score needs.
+type census struct {
+	homeless []float64 // by metric: the load that is absent
+	squares  []float64 // a row for each node: the sum of the squares of its replicas' loads
+	anchored []int64   // a row for each node: the load that balancing cannot take off it
+}
+
+func (b *board) census() census {
+	c := census{make([]float64, len(b.Metrics)), make([]float64, len(b.loads)), make([]int64, len(b.loads))}
+	for i, at := range b.layout {
+		replica := int32(i)
+		load, absent := b.LoadOf(replica, at.Primary), b.absent(replica)
+		if b.Service(replica).Stopped || !absent && at.Node == rule.Nowhere {
+			continue
+		}
+		for metric, amount := range load {
+			if absent {
+				c.homeless[metric] += float64(amount)
+			} else {
+				c.squares[int(at.Node)*len(load)+metric] += float64(amount) * float64(amount)
+			}
+		}
+		if !absent && !balanceable(b.Service(replica)) {
+			rule.Add(b.Row(c.anchored, at.Node), load, 1)
+		}
+	}
+	return c
+}
+
+// rooted reports whether a service's replicas stay on their nodes for as long as those run.
+func rooted(s *cluster.Service) bool {
+	return s.MoveCost == cluster.CostPinned || len(s.Unmodelled) > 0 || s.Replicas == cluster.OnEveryNode
+}
+
+// balanceable reports whether balancing may move a service's replicas.
+func balanceable(s *cluster.Service) bool {
+	return !rooted(s) && !s.Stopped && s.MoveCost != cluster.CostVeryHigh
+}

@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/survival"
+)
+
+// conclude fills in how a plan leaves the cluster. The planner is that of the last round.
+func (p *planner) conclude(plan *Plan, first opening) {
+	p.retract(0)
+	plan.Triggers, plan.Warnings = first.triggers, []string{}
+	running := p.running()
+	plan.Nodes = make([]NodeLoads, len(p.Cluster.Nodes))
+	for i := range plan.Nodes {
+		node := int32(i)
+		plan.Nodes[i] = NodeLoads{
+			Name: p.nodeName(node), Usable: amounts(p.Model, p.Row(p.Usable, node)), Stopped: amounts(p.Model, p.Row(p.stopped, node)),
+			Before: amounts(first.Model, first.Row(first.loads, node)), After: amounts(p.Model, p.Row(running, node)),
+		}
+	}
+	plan.Spreads = first.spreads(plan.Nodes)
+	notes := newNotebook(p, plan.CutShort)
+	plan.Unplaced = notes.unplaced()
+	plan.Violations, plan.Warnings = notes.broken()
+	plan.Warnings = append(plan.Warnings, p.cautions()...)
+	plan.Warnings = append(plan.Warnings, first.lostPartitions()...)
+	if p.reserve.checker != nil {
+		plan.Failover = p.failover(first.risk)
+		for _, group := range plan.Failover.Groups {
+			if group.Reason != "" {
+				plan.Warnings = append(plan.Warnings, "the failover reserve is not met: "+group.Reason)
+			}
+		}
+	}
+}
+
+func (o opening) spreads(nodes []NodeLoads) []Spread {
+	spreads := make([]Spread, len(o.pools.all))
+	for i := range spreads {
+		in, t := &o.pools.all[i], o.triggers[i]
+		after := make([]float64, len(in.nodes))
+		for k, node := range in.nodes {
+			after[k] = nodes[node].After[t.Metric] / float64(o.pools.size(in, node))
+		}
+		spreads[i] = Spread{
+			Metric: t.Metric, NodeType: t.NodeType, Subcluster: t.Subcluster, Nodes: o.NodeNames(in.nodes),
+			Utilisation: in.relative, Defragmented: in.settings.Strategy == cluster.Defragment,
+			Before: spreadOf(o.pools.levels(in, o.loads)), After: spreadOf(after),
+			// A later round may have placed more, so that the floor of the first no longer holds.
+			Floor: min(o.bounds[i].floor, spreadOf(after)), Moved: o.bounds[i].moved, LeastMoved: o.bounds[i].leastMoved,
+		}
+	}
+	return spreads
+}
+
+// cautions warns of what the plan could not take into account.
+func (p *planner) cautions() []string {
+	var warnings, waiting, atRisk []string
+	for _, node := range p.Cluster.Nodes {
+		if node.Incomplete != "" {
+			warnings = append(warnings, fmt.Sprintf("%s is left out of balancing and takes no replicas: %s", node.Name, node.Incomplete))
+		}
+	}
+	for i := range p.Cluster.Services {
+		if service := &p.Cluster.Services[i]; len(service.Unmodelled) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s is never moved, as Ballast cannot model: %s", service.Name, strings.Join(service.Unmodelled, "; ")))
+		}
+	}
+	for i, at := range p.layout {
+		if replica := int32(i); at.Node != rule.Nowhere && !p.Live(at.Node) && !p.absent(replica) {
+			waiting = append(waiting, p.Name(replica))
+		}
+	}
+	for group := range p.Groups {
+		if p.Groups[group].Rule == cluster.RuleFaultDomains && p.judge.QuorumAtRisk(int32(group)) {
+			atRisk = append(atRisk, p.Service(p.Groups[group].Replicas[0]).Name)
+		}
+	}
+	if len(waiting) > 0 {
+		warnings = append(warnings, "not restarted, and waiting for a node that is down: "+rule.List(slices.Compact(waiting)))
+	}
+	if len(atRisk) > 0 {
+		warnings = append(warnings, "quorum is not assured, as there are too few fault domains: "+rule.List(slices.Compact(atRisk)))
+	}
+	return warnings
+}
+
+// lostPartitions warns of the stateful partitions that have no running replica to copy from.
+func (o opening) lostPartitions() []string {
+	var lost []string
+	for _, p := range o.Partitions {
+		spots := o.Start[p.First:p.End]
+		if len(spots) > 0 && spots[0].Primary && !slices.ContainsFunc(spots, func(at rule.Spot) bool { return o.Live(at.Node) }) {
+			lost = append(lost, o.Name(p.First))
+		}
+	}
+	if len(lost) == 0 {
+		return nil
+	}
+	return []string{"every replica is on a node that is down, so a replacement has no state to copy: " + rule.List(lost)}
+}
+
+func (p *planner) failover(before risk) *Failover {
+	after := p.reserve.start
+	verdict := func(v survival.Verdict) failover.Verdict { return failover.Verdict(v.String()) }
+	result := &Failover{
+		Reserve: p.Cluster.Settings.FailuresToSurvive(), Groups: []FailoverGroup{},
+		Before: verdict(before.Verdict()), After: verdict(after.Verdict()),
+	}
+	var lacks []survival.Lack
+	if after.Verdict() == survival.Fails {
+		lacks = p.reserve.checker.Missing(p.layout)
+	}
+	// A plan can join or split groups, by placing a service or emptying a node.
+	earlier := make([]survival.Verdict, len(p.Cluster.Nodes))
+	for _, g := range before.Groups {
+		for _, node := range g.Nodes {
+			earlier[node] = g.Verdict
+		}
+	}
+	for i, g := range after.Groups {
+		group, was := FailoverGroup{Name: "the cluster", After: verdict(g.Verdict)}, survival.Survives
+		for _, node := range g.Nodes {
+			was = max(was, earlier[node])
+		}
+		if group.Before = verdict(was); len(after.Groups) > 1 && len(g.Nodes) > 0 {
+			group.Name = p.NameNodes(g.Nodes)
+		}
+		if g.Verdict == survival.Fails {
+			group.Reason = p.whyItFails(&g, slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i }))
+		}
+		result.Groups = append(result.Groups, group)
+	}
+	return result
+}
+
+func (p *planner) whyItFails(g *survival.GroupRisk, lacks []survival.Lack) string {
+	reason := "a failure is fatal"
+	if len(g.Sets) > 0 && len(g.Sets[0].Stranded) > 0 {
+		var stranded []string
+		for _, replica := range g.Sets[0].Stranded {
+			stranded = append(stranded, p.Name(replica))
+		}
+		reason = fmt.Sprintf("losing %s strands %s", rule.List(p.NodeNames(g.Sets[0].Failed)), rule.List(slices.Compact(stranded)))
+	}
+	if len(lacks) == 0 {
+		return reason + ", and no moves were found that cure it"
+	}
+	texts := make([]string, len(lacks))
+	for i, lack := range lacks {
+		texts[i] = lack.Text
+	}
+	return reason + ", and no moves can cure it: " + strings.Join(texts[:min(len(texts), 3)], "; ")
+}

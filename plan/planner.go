@@ -1,0 +1,226 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/search"
+)
+
+// planner runs the phases once. Each searches from the board as the last one left it, and adds a
+// safe sequence of steps to the script.
+type planner struct {
+	*board
+	pools    *pools
+	profiles map[int32][]profile
+	reserve  *reserve
+	seed     uint64
+	// budget is the number of steps that may still be added.
+	budget int64
+	script []stride
+	report func(phase Phase, steps int)
+}
+
+// problem returns what all phases' searches share. No replica is movable yet.
+func (p *planner) problem(phase Phase) *search.Problem {
+	problem := &search.Problem{
+		Bins: len(p.Cluster.Nodes), Dims: len(p.Metrics), Shapes: p.Shapes, Shape: p.Shape,
+		Limit: limitsOf(p.Model, phase), Home: make([]search.Spot, len(p.layout)), Budget: p.budget, Seed: p.seed,
+		Scope: search.Scope{List: slices.Repeat([]int32{search.Fixed}, len(p.layout))},
+	}
+	if problem.Limit == nil {
+		problem.Limit = slices.Repeat([]int64{search.Unlimited}, len(p.Limit))
+	}
+	for replica, at := range p.layout {
+		problem.Home[replica] = search.Spot{Bin: at.Node, Lead: at.Primary}
+	}
+	if slices.ContainsFunc(p.Groups, func(g rule.Group) bool { return g.Together() }) {
+		problem.Gang = p.gang
+	}
+	return problem
+}
+
+// kinds numbers the replicas that are alike in load, targets and fees, and bound to no other.
+func (p *planner) kinds(problem *search.Problem, fees []fee) []int32 {
+	type likeness struct {
+		shape, list, class int32
+		fee                fee
+	}
+	kinds, known := make([]int32, len(p.layout)), map[likeness]int32{}
+	for i, list := range problem.List {
+		partition := p.Partition(int32(i))
+		if list == search.Fixed || len(partition.Groups) > 0 || p.profiles[partition.Service] != nil || p.Service(int32(i)).Stateful {
+			continue
+		}
+		key := likeness{p.Shape[i][0], list, partition.Class, fees[i]}
+		if kinds[i] = known[key]; kinds[i] == 0 {
+			kinds[i] = int32(len(known) + 1)
+			known[key] = kinds[i]
+		}
+	}
+	return kinds
+}
+
+// scoreTerms returns the goals that make up the score, times a factor.
+func (p *planner) scoreTerms(e *evenness, s *search.State, factor float64) []search.Goal {
+	goals := []search.Goal{newSpread(e, s, factor)}
+	if len(p.profiles) > 0 {
+		goals = append(goals, newBunching(p.pools, e, p.profiles, s, factor))
+	}
+	return goals
+}
+
+// gang appends one replica of each service that a replica is kept together with, and so on from those.
+func (p *planner) gang(s *search.State, replica int32, gang []int32) []int32 {
+	start := len(gang)
+	gang = append(gang, replica)
+	for k := start; k < len(gang); k++ {
+		for _, group := range p.Partition(gang[k]).Groups {
+			if p.Groups[group].Together() {
+				gang = p.companions(s, &p.Groups[group], gang[k], gang, start)
+			}
+		}
+	}
+	return slices.Delete(gang, start, start+1)
+}
+
+// companions adds those of a group's replicas that share a replica's domain, or are the only one
+// of their service.
+func (p *planner) companions(s *search.State, g *rule.Group, replica int32, gang []int32, start int) []int32 {
+	here := s.At[replica].Bin
+	for _, other := range g.Replicas {
+		partition, there := p.Partition(other), s.At[other].Bin
+		if s.List[other] == search.Fixed && !s.At[other].Lead {
+			continue
+		}
+		beside := here != search.Nowhere && there != search.Nowhere && p.Domain(g.Affinity.By, here) == p.Domain(g.Affinity.By, there)
+		only := partition.End-partition.First == 1 && p.Service(other).PartitionCount() == 1
+		if (beside || only) && !slices.ContainsFunc(gang[start:], func(r int32) bool { return p.PartitionOf[r] == p.PartitionOf[other] }) {
+			gang = append(gang, other)
+		}
+	}
+	return gang
+}
+
+// heirs appends the other replicas of a primary's partition that are on nodes that pass a test.
+func (p *planner) heirs(s *search.State, primary int32, heirs []int32, suits func(heir, node int32) bool) []int32 {
+	partition := p.Partition(primary)
+	for heir := partition.First; heir < partition.End; heir++ {
+		if node := s.At[heir].Bin; node != search.Nowhere && node != s.At[primary].Bin && p.Open(node) && suits(heir, node) {
+			heirs = append(heirs, heir)
+		}
+	}
+	return heirs
+}
+
+// extend adds steps that are already on the board to the script.
+func (p *planner) extend(strides ...stride) {
+	for _, s := range strides {
+		p.script, p.budget = append(p.script, s), p.budget-int64(len(s))
+	}
+}
+
+// retract takes back the script's steps from one stride on.
+func (p *planner) retract(from int) {
+	ops := slices.Concat(p.script[from:]...)
+	p.undo(ops...)
+	p.script, p.budget = p.script[:from], p.budget+int64(len(ops))
+}
+
+// follow brings the board to a search's state, as far as some moves differ from it, by a safe
+// sequence of steps. It reports whether there is one.
+func (p *planner) follow(phase Phase, s *search.State, moves ...[]search.Shift) bool {
+	var replicas []int32
+	seen := map[int32]bool{}
+	for _, shift := range slices.Concat(moves...) {
+		if !seen[shift.Item] {
+			seen[shift.Item], replicas = true, append(replicas, shift.Item)
+		}
+	}
+	strides, ok := p.order(phase, p.errandsFor(replicas, func(replica int32) rule.Spot { return spotOf(s.At[replica]) }), p.budget)
+	p.extend(strides...)
+	return ok
+}
+
+// reachable reports whether the board could follow a search all the way.
+func (p *planner) reachable(phase Phase, s *search.State) bool {
+	defer p.retract(len(p.script))
+	return p.follow(phase, s, s.Since(0)...)
+}
+
+// adopt adds a search's outcome to the script. It sends each replica straight to where it ends up
+// or, if no order allows that, retraces the search and leaves out the moves that cannot be made.
+func (p *planner) adopt(phase Phase, s *search.State) {
+	moves := s.Since(0)
+	if p.follow(phase, s, moves...) {
+		return
+	}
+	s.Rewind(0)
+	for _, move := range moves {
+		if mark := s.Mark(); s.Retry(move) && !p.follow(phase, s, move) {
+			s.Rewind(mark)
+		}
+	}
+}
+
+// polish anneals a search that is small enough, and keeps the outcome if it passes a test and can
+// be carried out.
+func (p *planner) polish(ctx context.Context, phase Phase, s *search.State, passes func() bool) {
+	movable := int64(len(s.List))
+	for _, list := range s.List {
+		if list == search.Fixed {
+			movable--
+		}
+	}
+	if movable > mostPolished {
+		return
+	}
+	mark := s.Mark()
+	s.Improve(ctx, search.Effort{Steps: min(movable*int64(s.Bins)*stepsPerChoice, mostPolishSteps)})
+	if s.Mark() > mark && (!passes() || !p.reachable(phase, s)) {
+		s.Rewind(mark)
+	}
+}
+
+const (
+	// mostPolished is the number of movable replicas past which a short anneal finds nothing that
+	// the descent did not.
+	mostPolished = 3000
+	// stepsPerChoice is how often an anneal tries each replica on each node, on average.
+	stepsPerChoice = 500
+	// mostPolishSteps keeps an anneal to a few hundredths of a second.
+	mostPolishSteps = 400_000
+)
+
+// shortcut rewrites the script so that a replica which several phases moved goes straight to where
+// it ends up, in the first of them. It changes nothing unless all can.
+func (p *planner) shortcut() {
+	script, target := p.script, slices.Clone(p.layout)
+	byPhase, seen := map[Phase][]int32{}, map[int32]bool{}
+	repeats := false
+	for _, o := range slices.Concat(script...) {
+		repeats = repeats || seen[o.replica]
+		if !seen[o.replica] {
+			seen[o.replica], byPhase[o.phase] = true, append(byPhase[o.phase], o.replica)
+		}
+	}
+	if !repeats || len(byPhase) < 2 {
+		return
+	}
+	steps := p.budget
+	p.script = slices.Clone(script)
+	p.retract(0)
+	steps = p.budget - steps
+	ok := true
+	for _, phase := range []Phase{PhasePlace, PhaseRepair, PhaseFailover, PhaseBalance} {
+		strides, ordered := p.order(phase, p.errandsFor(byPhase[phase], target.At), steps-1)
+		p.extend(strides...)
+		ok, steps = ok && ordered, steps-int64(len(slices.Concat(strides...)))
+	}
+	if !ok || !slices.Equal(p.layout, target) {
+		p.retract(0)
+		p.do(slices.Concat(script...)...)
+		p.extend(script...)
+	}
+}

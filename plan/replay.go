@@ -1,0 +1,315 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// Replay checks that each wave of some steps is safe in any finishing order, and returns the
+// cluster as they leave it. It shares no state with the search, and takes no shortcuts.
+func Replay(c *cluster.Cluster, steps []Step) (*cluster.Cluster, error) {
+	m, err := rule.Compile(c)
+	if err != nil {
+		return nil, err
+	}
+	return replay(m, steps)
+}
+
+type replayer struct {
+	*rule.Model
+	layout rule.Layout
+	loads  []int64
+	judge  *rule.Judge
+	nodes  map[string]int32
+	// services gives the first partition of each service that a step names.
+	services map[string]int32
+}
+
+func replay(m *rule.Model, steps []Step) (*cluster.Cluster, error) {
+	r := &replayer{m, slices.Clone(m.Start), m.Loads(m.Start), rule.NewJudge(m), map[string]int32{}, map[string]int32{}}
+	for i, node := range m.Cluster.Nodes {
+		r.nodes[node.Name] = int32(i)
+	}
+	for _, step := range steps {
+		r.services[step.Service] = none
+	}
+	for i, p := range m.Partitions {
+		if name := m.Cluster.Services[p.Service].Name; p.Index == 0 && r.services[name] == none {
+			r.services[name] = int32(i)
+		}
+	}
+	for len(steps) > 0 {
+		end := 1
+		for end < len(steps) && steps[end].Wave == steps[0].Wave {
+			end++
+		}
+		if end < len(steps) && steps[end].Wave < steps[0].Wave {
+			return nil, fmt.Errorf("wave %d is listed after wave %d", steps[end].Wave, steps[0].Wave)
+		}
+		if err := r.wave(steps[:end]); err != nil {
+			return nil, fmt.Errorf("wave %d: %w", steps[0].Wave, err)
+		}
+		steps = steps[end:]
+	}
+	return r.outcome(), nil
+}
+
+func (r *replayer) wave(steps []Step) error {
+	w := &wave{replayer: r, busy: map[int32]bool{}, seats: map[seat]bool{}, dropped: map[int32]int32{}, groups: map[int32][][]change{}}
+	var all []change
+	for _, step := range steps {
+		changes, err := w.admit(step)
+		if err != nil {
+			return fmt.Errorf("cannot %s %s (partition %d) from %q to %q: %w", step.Action, step.Service, step.Partition, step.From, step.To, err)
+		}
+		all = append(all, changes...)
+	}
+	for _, group := range slices.Sorted(maps.Keys(w.groups)) {
+		if r.Groups[group].Hard && !r.keepsInAnyOrder(group, w.groups[group]) {
+			return errors.New("it may break a rule: " + r.DescribeGroup(group))
+		}
+	}
+	for _, c := range all {
+		if c.from.Node != rule.Nowhere {
+			rule.Add(r.Row(r.loads, c.from.Node), c.loss(r.Model), -1)
+		}
+		r.layout[c.replica] = c.to
+	}
+	return nil
+}
+
+// wave gathers the steps of one wave. They are all judged against the layout at its start.
+type wave struct {
+	*replayer
+	busy    map[int32]bool // by replica
+	seats   map[seat]bool
+	dropped map[int32]int32      // by partition
+	groups  map[int32][][]change // the steps that touch each
+}
+
+// admit checks one step, and adds what it brings to the loads. Nothing is taken off them yet.
+func (w *wave) admit(step Step) ([]change, error) {
+	first := w.services[step.Service]
+	if first == none || step.Partition < 0 || step.Partition >= w.Cluster.Services[w.Partitions[first].Service].PartitionCount() {
+		return nil, errors.New("there is no such partition")
+	}
+	partition := first + int32(step.Partition)
+	from, err := w.claim(partition, step.From, step.Action != Add)
+	if err != nil {
+		return nil, err
+	}
+	to, err := w.claim(partition, step.To, step.Action != Drop)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := w.changes(step, partition, from, to)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range changes {
+		if err := w.arrive(c, step.Phase); err != nil {
+			return nil, err
+		}
+		w.busy[c.replica] = true
+	}
+	for _, group := range w.Partitions[partition].Groups {
+		w.groups[group] = append(w.groups[group], changes)
+	}
+	return changes, nil
+}
+
+func (w *wave) claim(partition int32, name string, needed bool) (int32, error) {
+	if !needed {
+		return rule.Nowhere, nil
+	}
+	node, known := w.nodes[name]
+	if !known {
+		return 0, fmt.Errorf("there is no node %q", name)
+	}
+	if w.seats[seat{partition, node}] {
+		return 0, fmt.Errorf("another step of the wave involves that partition on %s", name)
+	}
+	w.seats[seat{partition, node}] = true
+	return node, nil
+}
+
+// find returns a replica on a node that no other step involves, preferring one with the step's load.
+func (w *wave) find(p *rule.Partition, at rule.Spot, step Step) (int32, bool) {
+	found := int32(none)
+	for replica := p.First; replica < p.End; replica++ {
+		if w.layout[replica] != at || w.busy[replica] || at.Node == rule.Nowhere && w.Start[replica].Node != rule.Nowhere {
+			continue
+		}
+		if at.Node == rule.Nowhere || maps.Equal(amounts(w.Model, w.LoadOf(replica, step.Primary)), step.Load) {
+			return replica, true
+		}
+		found = replica
+	}
+	return found, found != none
+}
+
+func (w *wave) changes(step Step, partition, from, to int32) ([]change, error) {
+	p := &w.Partitions[partition]
+	service := &w.Cluster.Services[p.Service]
+	source := rule.Spot{Node: from, Primary: step.Action == Swap || step.Action != Add && step.Primary}
+	replica, found := w.find(p, source, step)
+	if !found {
+		return nil, errors.New("there is no such replica")
+	}
+	c := change{replica, source, rule.Spot{Node: to, Primary: source.Primary}}
+	switch step.Action {
+	case Add:
+		c.to.Primary = service.Stateful && !slices.ContainsFunc(w.layout[p.First:p.End], func(at rule.Spot) bool { return at.Primary })
+		if c.to.Primary && len(p.Groups) > 0 && len(w.groups[p.Groups[0]]) > 0 && p.End-p.First > 1 {
+			return nil, errors.New("which replica becomes the primary would depend on the order")
+		}
+		return []change{c}, nil
+	case Drop:
+		c.to.Primary = false
+		return []change{c}, w.mayDrop(partition, source)
+	case Move:
+		return []change{c}, w.mayMove(service, from)
+	case Swap:
+		heir, found := w.find(p, rule.Spot{Node: to}, step)
+		if !found {
+			return nil, errors.New("there is no secondary to promote")
+		}
+		return []change{{replica, source, rule.Spot{Node: from}}, {heir, rule.Spot{Node: to}, rule.Spot{Node: to, Primary: true}}}, nil
+	}
+	return nil, errors.New("there is no such action")
+}
+
+func (w *wave) mayDrop(partition int32, at rule.Spot) error {
+	p := &w.Partitions[partition]
+	var left, placed int32
+	for replica := p.First; replica < p.End; replica++ {
+		if w.layout[replica].Node != rule.Nowhere {
+			placed++
+		} else if w.Start[replica].Node == rule.Nowhere {
+			left++ // a service on every node can lack one replica and have another to spare
+		}
+	}
+	w.dropped[partition]++
+	switch {
+	case left+placed-w.dropped[partition] < p.Want:
+		return errors.New("the replica is not surplus")
+	case at.Primary && (placed > 1 || p.Want > 0):
+		return errors.New("the primary has not handed over")
+	}
+	return nil
+}
+
+func (w *wave) mayMove(service *cluster.Service, from int32) error {
+	state := w.Cluster.Nodes[from].State
+	switch {
+	case len(service.Unmodelled) > 0:
+		return errors.New("it has a rule that Ballast cannot model")
+	case state == cluster.Down && service.Unprotected:
+		return errors.New("it waits for its node")
+	case state != cluster.Down && service.MoveCost == cluster.CostPinned:
+		return errors.New("it is pinned")
+	case state == cluster.Paused:
+		return errors.New("its node is paused")
+	}
+	return nil
+}
+
+func (w *wave) arrive(c change, phase Phase) error {
+	node := c.to.Node
+	if node == rule.Nowhere {
+		return nil
+	}
+	demotion := node == c.from.Node && !c.to.Primary
+	if !demotion && (!w.Open(node) || !w.Class(c.replica).Allows(c.to)) {
+		return errors.New("the target is not eligible")
+	}
+	loads, limits := w.Row(w.loads, node), limitsOf(w.Model, phase)
+	for metric, gain := range c.gain(w.Model) {
+		loads[metric] += gain
+		if gain > 0 && limits != nil && loads[metric] > w.Row(limits, node)[metric] {
+			return fmt.Errorf("%s would be over its %s capacity", w.Cluster.Nodes[node].Name, w.Metrics[metric].Name)
+		}
+	}
+	return nil
+}
+
+// mostPermuted is the most steps of a group whose every subset is tried. Only replicas that need
+// nothing more than a node of their own share a wave in greater numbers.
+const mostPermuted = 8
+
+// keepsInAnyOrder reports whether no set of finished steps deepens a group's breach. Services kept
+// together must part while they travel, and a partition is uneven while it starts, so those are
+// judged once all have finished. A drop is owed whatever it does to the rule.
+func (r *replayer) keepsInAnyOrder(group int32, steps [][]change) bool {
+	breach := func(done func(i int) bool) int {
+		spots := map[int32]rule.Spot{}
+		for i, changes := range steps {
+			for _, c := range changes {
+				if done(i) {
+					spots[c.replica] = c.to
+				}
+			}
+		}
+		return r.judge.Breach(group, func(replica int32) rule.Spot {
+			if at, changed := spots[replica]; changed {
+				return at
+			}
+			return r.layout[replica]
+		})
+	}
+	allowed := max(breach(func(int) bool { return false }), breach(func(i int) bool { return steps[i][0].to.Node == rule.Nowhere }))
+	if breach(func(int) bool { return true }) > allowed {
+		return false
+	}
+	running := func(changes []change) bool { return r.Live(changes[0].from.Node) }
+	if r.Groups[group].Together() || len(steps) == 1 || !slices.ContainsFunc(steps, running) {
+		return true
+	}
+	if len(steps) > mostPermuted {
+		return r.Groups[group].Rule == cluster.RuleOnePerNode
+	}
+	for set := uint(1); bits.Len(set) <= len(steps); set++ {
+		if breach(func(i int) bool { return set>>i&1 == 1 }) > allowed {
+			return false
+		}
+	}
+	return true
+}
+
+// outcome is the cluster with the placement of each service that changed written anew.
+func (r *replayer) outcome() *cluster.Cluster {
+	after := *r.Cluster
+	after.Services = slices.Clone(after.Services)
+	for _, first := range r.services {
+		service := &after.Services[r.Partitions[first].Service]
+		old := slices.Clone(service.Placement)
+		slices.SortStableFunc(old, func(a, b cluster.Replica) int { return a.Partition - b.Partition })
+		service.Placement = nil
+		for _, p := range r.Partitions[first : int(first)+service.PartitionCount()] {
+			start := len(service.Placement)
+			for replica := p.First; replica < p.End; replica++ {
+				entry := cluster.Replica{Partition: int(p.Index)}
+				if r.Start[replica].Node != rule.Nowhere {
+					entry, old = old[0], old[1:]
+				}
+				at := r.layout[replica]
+				if at.Node == rule.Nowhere {
+					continue
+				}
+				entry.Node = after.Nodes[at.Node].Name
+				if at.Primary {
+					service.Placement = slices.Insert(service.Placement, start, entry)
+				} else {
+					service.Placement = append(service.Placement, entry)
+				}
+			}
+		}
+	}
+	return &after
+}

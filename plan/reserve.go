@@ -1,0 +1,175 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/search"
+	"github.com/ballast/ballast/internal/survival"
+)
+
+const (
+	// auditEffort is roughly the number of replicas that one phase's audits may look at in all.
+	auditEffort = 1 << 24
+	leastAudits = 32
+	mostAudits  = 4096
+)
+
+type risk = survival.Risk
+
+// reserve judges layouts against the failures that the cluster should survive.
+type reserve struct {
+	*rule.Model
+	// checker is nil when there are none.
+	checker *survival.Checker
+	start   risk
+	scratch rule.Layout
+}
+
+func newReserve(ctx context.Context, m *rule.Model) *reserve {
+	r := &reserve{Model: m}
+	if failures := m.Cluster.Settings.FailuresToSurvive(); failures > 0 {
+		r.checker = survival.New(m, failures)
+		// The work is bounded, and a plan that was cut short still needs its verdict.
+		r.start = r.checker.Assess(context.WithoutCancel(ctx), m.Start)
+	}
+	return r
+}
+
+func (r *reserve) assess(ctx context.Context, layout rule.Layout) risk {
+	if r.checker == nil || slices.Equal(layout, r.Start) {
+		return r.start
+	}
+	return r.checker.Assess(context.WithoutCancel(ctx), layout)
+}
+
+// layoutOf is a search's state as a layout, until the next call.
+func (r *reserve) layoutOf(s *search.State) rule.Layout {
+	r.scratch = r.scratch[:0]
+	for _, at := range s.At {
+		r.scratch = append(r.scratch, spotOf(at))
+	}
+	return r.scratch
+}
+
+func (r *reserve) audits() int {
+	return min(max(auditEffort/max(len(r.Start), 1), leastAudits), mostAudits)
+}
+
+// guard keeps balancing from spending the reserve. A proof is too slow to price every move with, so
+// the guard audits a whole descent. When that fails, it bisects to the moves at fault and, as a rule
+// of the search, forbids their like.
+type guard struct {
+	*reserve
+	limit  risk
+	left   int         // audits
+	passed rule.Layout // the last layout that did
+	// ceilings holds, for some nodes, loads that were found to leave too little room there.
+	ceilings map[int32][][]int64
+	// banned holds the first two shifts of the compound moves that failed.
+	banned map[[2]search.Shift]bool
+}
+
+func (r *reserve) guard(ctx context.Context, layout rule.Layout) *guard {
+	return &guard{
+		reserve: r, limit: r.assess(ctx, layout), left: r.audits(), passed: slices.Clone(layout),
+		ceilings: map[int32][][]int64{}, banned: map[[2]search.Shift]bool{},
+	}
+}
+
+// passes reports whether a layout is no less safe than the one that balancing started from.
+func (g *guard) passes(ctx context.Context, layout rule.Layout) bool {
+	if g.checker == nil || slices.Equal(layout, g.passed) {
+		return true
+	}
+	g.left--
+	_, ok := g.checker.AssessWithin(context.WithoutCancel(ctx), layout, g.limit)
+	if ok {
+		copy(g.passed, layout)
+	}
+	return ok
+}
+
+// intervened reports whether the reserve stood in the way of any move.
+func (g *guard) intervened() bool { return len(g.ceilings)+len(g.banned) > 0 }
+
+// descend improves a state as far as the reserve allows.
+func (g *guard) descend(ctx context.Context, s *search.State, progress func()) {
+	for g.left > 0 && ctx.Err() == nil {
+		mark := s.Mark()
+		s.Descend(ctx, progress)
+		if g.passes(ctx, g.layoutOf(s)) {
+			return
+		}
+		moves := s.Since(mark)
+		s.Rewind(mark)
+		g.sift(ctx, s, moves[:len(moves)/2])
+		g.sift(ctx, s, moves[len(moves)/2:])
+	}
+}
+
+// sift makes those of some moves that keep the reserve.
+func (g *guard) sift(ctx context.Context, s *search.State, moves [][]search.Shift) {
+	if g.left <= 0 || ctx.Err() != nil && g.left < g.audits()-leastAudits {
+		return
+	}
+	mark := s.Mark()
+	moves = slices.DeleteFunc(slices.Clone(moves), func(move []search.Shift) bool { return !s.Retry(move) })
+	if len(moves) == 0 || g.passes(ctx, g.layoutOf(s)) {
+		return
+	}
+	if len(moves) == 1 {
+		g.forbid(s, moves[0])
+		s.Rewind(mark)
+		return
+	}
+	s.Rewind(mark)
+	g.sift(ctx, s, moves[:len(moves)/2])
+	g.sift(ctx, s, moves[len(moves)/2:])
+}
+
+// forbid learns from a move that was just made.
+func (g *guard) forbid(s *search.State, move []search.Shift) {
+	if node := move[0].To.Bin; len(move) == 1 {
+		g.ceilings[node] = append(g.ceilings[node], slices.Clone(s.Load(node)))
+	} else {
+		g.banned[[2]search.Shift(move)] = true
+	}
+}
+
+func (g *guard) Allows(m *search.Move) bool {
+	if !g.intervened() {
+		return true
+	}
+	if len(m.Shifts) > 1 && g.banned[[2]search.Shift(m.Shifts)] {
+		return false
+	}
+	for k, node := range m.Bins {
+		for _, ceiling := range g.ceilings[node] {
+			if reaches(m.After(k), ceiling) && !reaches(m.Before(k), ceiling) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func reaches(loads, ceiling []int64) bool {
+	for metric, load := range loads {
+		if load < ceiling[metric] {
+			return false
+		}
+	}
+	return true
+}
+
+// concerns reports whether the reserve stood in the way of a move to a node.
+func (g *guard) concerns(node int32) bool {
+	for move := range g.banned {
+		if move[0].To.Bin == node {
+			return true
+		}
+	}
+	return len(g.ceilings[node]) > 0
+}

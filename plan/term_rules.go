@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/search"
+)
+
+func spotOf(at search.Spot) rule.Spot { return rule.Spot{Node: at.Bin, Primary: at.Lead} }
+
+// lawful forbids the moves that would deepen the breach of a rule.
+type lawful struct {
+	*rule.Model
+	state *search.State
+	// yielding, while set, lets soft rules give way.
+	yielding *bool
+	judges   []*rule.Judge // by worker
+	breach   []int32       // by group
+}
+
+func newLawful(m *rule.Model, s *search.State, yielding *bool) *lawful {
+	t := &lawful{Model: m, state: s, yielding: yielding, breach: make([]int32, len(m.Groups))}
+	for range s.Workers() {
+		t.judges = append(t.judges, rule.NewJudge(m))
+	}
+	for group := range t.breach {
+		t.breach[group] = int32(t.judges[0].Breach(int32(group), t.at))
+	}
+	return t
+}
+
+func (t *lawful) at(replica int32) rule.Spot { return spotOf(t.state.At[replica]) }
+
+// eachGroup visits the groups that a move touches, once each, until told to stop.
+func (t *lawful) eachGroup(m *search.Move, visit func(group int32) bool) bool {
+	if len(t.Groups) == 0 {
+		return true
+	}
+	for i, shift := range m.Shifts {
+		for _, group := range t.Partition(shift.Item).Groups {
+			if !t.touches(m.Shifts[:i], group) && !visit(group) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (t *lawful) touches(shifts []search.Shift, group int32) bool {
+	return slices.ContainsFunc(shifts, func(s search.Shift) bool { return slices.Contains(t.Partition(s.Item).Groups, group) })
+}
+
+// breachAfter is a group's breach with a move made.
+func (t *lawful) breachAfter(m *search.Move, group int32) int32 {
+	return int32(t.judges[m.Worker].Breach(group, func(replica int32) rule.Spot { return spotOf(m.Spot(replica)) }))
+}
+
+func (t *lawful) Track(m *search.Move) {
+	t.eachGroup(m, func(group int32) bool {
+		t.breach[group] = t.breachAfter(m, group)
+		return true
+	})
+}
+
+func (t *lawful) Allows(m *search.Move) bool {
+	softer := 0
+	for _, shift := range m.Shifts {
+		if !t.admits(m, shift) {
+			return false
+		}
+		softer += t.softBreaks(shift.Item, shift.To) - t.softBreaks(shift.Item, shift.From)
+	}
+	return (softer <= 0 || *t.yielding) && t.eachGroup(m, func(group int32) bool {
+		return !t.Groups[group].Hard && *t.yielding || t.breachAfter(m, group) <= t.breach[group]
+	})
+}
+
+// admits reports whether a replica may take a spot, judged by itself.
+func (t *lawful) admits(m *search.Move, shift search.Shift) bool {
+	home := t.state.Home[shift.Item]
+	if shift.To.Bin == search.Nowhere {
+		return !t.Service(shift.Item).Stateful
+	}
+	if shift.To.Bin == shift.From.Bin && !shift.To.Lead || shift.To == home {
+		return true
+	}
+	if !t.Open(shift.To.Bin) || !t.Class(shift.Item).Allows(spotOf(shift.To)) {
+		return false
+	}
+	return shift.From.Bin != search.Nowhere || !t.Service(shift.Item).Stateful || t.hasPrimary(m, shift.Item)
+}
+
+// hasPrimary reports whether a move leaves a replica's partition with a primary. The first replica
+// to start becomes that, so no secondary can go ahead of it.
+func (t *lawful) hasPrimary(m *search.Move, replica int32) bool {
+	p := t.Partition(replica)
+	for other := p.First; other < p.End; other++ {
+		if at := m.Spot(other); at.Lead {
+			return at.Bin != search.Nowhere
+		}
+	}
+	return false
+}
+
+// breaks returns the site rules that a replica breaks, if it runs.
+func (t *lawful) breaks(replica int32, at search.Spot) (hard, soft rule.Site) {
+	if !t.Live(at.Bin) {
+		return 0, 0
+	}
+	class := t.Class(replica)
+	broken := class.Breaks(spotOf(at))
+	return broken & class.Hard, broken &^ class.Hard
+}
+
+func (t *lawful) softBreaks(replica int32, at search.Spot) int {
+	_, soft := t.breaks(replica, at)
+	return bits.OnesCount8(uint8(soft))
+}
+
+// passable forbids an exchange that cannot be carried out: one in which each replica needs the
+// other's room, and no third node could hold either meanwhile.
+type passable struct{ state *search.State }
+
+func (t passable) Allows(m *search.Move) bool {
+	for i, a := range m.Shifts {
+		for _, b := range m.Shifts[:i] {
+			crossing := a.From.Bin == b.To.Bin && a.To.Bin == b.From.Bin && a.From.Bin != a.To.Bin
+			if crossing && !t.canLeave(m, a) && !t.canLeave(m, b) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// canLeave reports whether a replica fits on its target as that is now, or on a node that the move
+// leaves alone.
+func (t passable) canLeave(m *search.Move, shift search.Shift) bool {
+	s := t.state
+	load := s.LoadOf(shift.Item, shift.From.Lead)
+	fits := func(bin int32) bool { return rule.Fits(load, s.Load(bin), s.Limit[int(bin)*s.Dims:]) }
+	return fits(shift.To.Bin) || slices.ContainsFunc(s.Targets(shift.Item), func(bin int32) bool {
+		return fits(bin) && !slices.Contains(m.Bins, bin)
+	})
+}
