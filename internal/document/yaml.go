@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -36,12 +37,17 @@ func readPieces(pieces []piece, emit func(Entry) error) error {
 	return nil
 }
 
+var outerBrace = regexp.MustCompile(`^((?: *(?:#.*)?\r?\n)*)\{`)
+
 // parse returns the map that the piece holds.
 func (p piece) parse() (Value, error) {
 	if len(p.text) > MaxYAMLPiece {
 		return Value{}, tooLarge(MaxYAMLPiece, "YAML with aliases, or without one list item to a line; JSON may be larger")
 	}
-	r := yamlReader{text: slices.Concat(p.continues, p.text), lines: p.linesBefore, anchors: map[*yaml.Node]*anchor{}}
+	// A brace that starts a line could open a key, so the parser would hold every token up to its
+	// partner: six times the memory. After --- it cannot.
+	text := outerBrace.ReplaceAll(p.text, []byte("${1}--- {"))
+	r := yamlReader{text: slices.Concat(p.continues, text), lines: p.linesBefore, anchors: map[*yaml.Node]*anchor{}}
 	root, err := r.load()
 	if err != nil {
 		return Value{}, err
