@@ -246,7 +246,7 @@ func (v *validator) replica(r *Replica, partitions int) *fault {
 		return faultf("a node is required")
 	}
 	if _, ok := v.nodes[r.Node]; !ok {
-		return faultf("unknown node %.80q%s", r.Node, didYouMean(r.Node, maps.Keys(v.nodes)))
+		return unknownNode(r.Node, v.nodes)
 	}
 	if r.Partition < 0 || r.Partition >= partitions {
 		return faultf("there is no partition %d; the service has %d, numbered from 0", r.Partition, partitions).under("partition")
