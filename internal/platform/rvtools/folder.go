@@ -17,8 +17,6 @@ import (
 	"github.com/ballast/ballast/cluster"
 )
 
-// maxCSVBytes is several times the vInfo sheet of the largest vCenter.
-const maxCSVBytes = 512 << 20
 
 // IsSheetFile reports whether a file is named like one of the CSV files of an export.
 func IsSheetFile(name string) bool {
@@ -88,8 +86,8 @@ func (f folder) records(name string, from origin, separator rune) iter.Seq2[reco
 			return
 		}
 		defer func() { _ = file.Close() }()
-		if info, err := file.Stat(); err == nil && info.Size() > maxCSVBytes {
-			yield(record{}, fmt.Errorf("%s: larger than the limit of %d MiB", from, maxCSVBytes>>20))
+		if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
+			yield(record{}, fmt.Errorf("%s: %w", from, errTooLarge))
 			return
 		}
 		reader := csv.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))

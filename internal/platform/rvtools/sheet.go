@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// maxFileBytes is several times the workbook, or the vInfo sheet, of the largest vCenter.
+	maxFileBytes = 512 << 20
 	// maxRows is ten times the VMs that one vCenter can manage. Blank rows do not count.
 	maxRows = 500_000
 	// maxColumns leaves room for many hundreds of custom attributes and tags.
@@ -18,6 +20,8 @@ const (
 	// maxTitleRows is how many rows of text may stand above the headings.
 	maxTitleRows = 50
 )
+
+var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", maxFileBytes>>20)
 
 // origin names a sheet in messages.
 type origin struct {

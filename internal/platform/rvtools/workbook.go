@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"iter"
 	"slices"
 	"strings"
@@ -19,8 +20,8 @@ const maxUnpackedBytes = 2 << 30
 
 // ReadWorkbook reads an .xlsx export, and returns its cluster and any warnings. The name is for
 // messages.
-func ReadWorkbook(name string, data []byte, opts Options) (*cluster.Cluster, []string, error) {
-	file, err := openWorkbook(data)
+func ReadWorkbook(name string, r io.Reader, opts Options) (*cluster.Cluster, []string, error) {
+	file, err := openWorkbook(r)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: cannot be read as an .xlsx workbook: %w", name, err)
 	}
@@ -28,7 +29,14 @@ func ReadWorkbook(name string, data []byte, opts Options) (*cluster.Cluster, []s
 	return read(name, workbook{name, file}, opts)
 }
 
-func openWorkbook(data []byte) (*excelize.File, error) {
+func openWorkbook(r io.Reader) (*excelize.File, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileBytes {
+		return nil, errTooLarge
+	}
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,104 @@
+// Package cli is Ballast's command line.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ballast/ballast/internal/render"
+)
+
+// Process is what a command knows of the process that runs it.
+type Process struct {
+	In       io.Reader
+	Out, Err io.Writer
+	Environ  []string
+}
+
+// A command that has printed its answer returns one of these when that answer is not yes.
+var (
+	errAnswerIsNo = errors.New("the answer is no")
+	errUndecided  = errors.New("the question was not decided")
+)
+
+// Exit codes, which scripts rely on.
+const (
+	exitYes       = 0
+	exitNo        = 1
+	exitNoAnswer  = 2
+	exitUndecided = 3
+)
+
+// Run runs a command line, and returns its exit code.
+func Run(ctx context.Context, args []string, p Process) int {
+	root := newRootCommand(p)
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitYes
+	case errors.Is(err, errAnswerIsNo):
+		return exitNo
+	case errors.Is(err, errUndecided):
+		return exitUndecided
+	default:
+		render.Error(p.stderr(), err)
+		return exitNoAnswer
+	}
+}
+
+func newRootCommand(p Process) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ballast",
+		Short: "Place, repair and balance a cluster, and prove whether it survives failures",
+		Long: `Ballast places, repairs and balances a cluster, and proves whether it survives
+failures. It reads a cluster file or an RVTools export, and changes nothing.`,
+		Example: `  ballast check RVTools_export.xlsx
+  ballast plan cluster.yaml --drain node3`,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
+		Args:                       noSuchCommand,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.SetIn(p.In)
+	root.SetOut(p.Out)
+	root.SetErr(p.Err)
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newSchemaCommand(p))
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+}
+
+func noSuchCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q (did you mean %s?)", args[0], strings.Join(near, " or "))
+	}
+	return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+}
+
+func (p Process) stdout() render.Screen { return render.Detect(p.Out, p.Environ) }
+
+func (p Process) stderr() render.Screen { return render.Detect(p.Err, p.Environ) }
+
+func writeJSON[T any](w io.Writer, result T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(result)
+}

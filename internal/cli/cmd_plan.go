@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/plan"
+)
+
+const usualPlanTime = 5 * time.Second
+
+type planOptions struct {
+	searchOptions
+	out      string
+	drain    []string
+	maxMoves countValue
+	seed     uint64
+}
+
+func newPlanCommand(p Process) *cobra.Command {
+	var opts planOptions
+	cmd := &cobra.Command{
+		Use:   "plan SOURCE...",
+		Short: "Place what is missing, repair broken rules, and balance",
+		Long: `Work out the steps that place what is missing, repair broken rules, restore the
+failover reserve and even out the load. Nothing is carried out. Ctrl-C prints
+the best plan so far.
+
+` + sourceHelp + `
+
+Exit codes: 0 if the plan leaves nothing unplaced or broken, 1 if it does,
+2 for bad usage or input.`,
+		Example: `  ballast plan cluster.yaml
+  ballast plan RVTools_export.xlsx settings.yaml --max-moves 10
+  ballast plan cluster.yaml --drain node3 --out after.yaml`,
+		Args: needSources,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("out") && opts.out == "" {
+				return errors.New("--out: the file name is empty")
+			}
+			return runPlan(cmd.Context(), p, &opts, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVar(&opts.drain, "drain", nil, "empty this `NODE`; may be repeated")
+	flags.Var(&opts.maxMoves, "max-moves", "use at most N steps")
+	flags.StringVar(&opts.out, "out", "", "write the cluster as it is after the plan to `FILE`")
+	flags.Uint64Var(&opts.seed, "seed", 0, "pick among equally good plans by `N`")
+	opts.addFlags(flags, usualPlanTime)
+	return cmd
+}
+
+func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string) error {
+	save, err := prepareOut(opts.out)
+	if err != nil {
+		return err
+	}
+	c, err := opts.load(p, sources)
+	if err != nil {
+		return err
+	}
+	if err := drain(c, opts.drain); err != nil {
+		return err
+	}
+	s := startSearch(ctx, p, opts.timeFor(c), "planning")
+	result, err := plan.Make(s.ctx, c, plan.Options{
+		MaxMoves: opts.maxMoves.count,
+		Seed:     opts.seed,
+		Progress: func(at plan.Progress) { s.report(render.PlanStatus(at)) },
+	})
+	s.finish()
+	if err != nil {
+		return err
+	}
+	// The file comes first, as a reader such as head may end the process by closing its output.
+	if err := save(result.After); err != nil {
+		return err
+	}
+	if opts.json {
+		err = writeJSON(p.Out, result)
+	} else {
+		err = render.Plan(opts.screen(p.stdout()), c, result)
+	}
+	render.Warnings(opts.screen(p.stderr()), result.Warnings)
+	if err == nil && !result.OK() {
+		return errAnswerIsNo
+	}
+	return err
+}
+
+func drain(c *cluster.Cluster, names []string) error {
+	for _, name := range names {
+		i, err := c.NodeIndex(name)
+		if err != nil {
+			return fmt.Errorf("--drain: %w", err)
+		}
+		if c.Nodes[i].State != cluster.Down {
+			c.Nodes[i].State = cluster.Draining
+		}
+	}
+	return nil
+}

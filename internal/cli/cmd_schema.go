@@ -1,0 +1,22 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+func newSchemaCommand(p Process) *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the JSON Schema of the cluster file, for editors",
+		Example: "  ballast schema > ballast.schema.json",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return runSchema(p) },
+	}
+}
+
+func runSchema(p Process) error {
+	_, err := p.Out.Write(cluster.Schema())
+	return err
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/natefinch/atomic"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// prepareOut checks that a cluster file can be written, so that no search is wasted, and returns
+// the function that writes it. For an empty name that function does nothing.
+func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
+	if name == "" {
+		return func(*cluster.Cluster) error { return nil }, nil
+	}
+	blame := func(err error) error {
+		if path, ok := errors.AsType[*fs.PathError](err); ok {
+			err = path.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("--out %s: %w", name, err)
+		}
+		return err
+	}
+	write, err := writerFor(name)
+	if err != nil {
+		return nil, blame(err)
+	}
+	return func(c *cluster.Cluster) error {
+		encode := c.WriteYAML
+		if strings.EqualFold(filepath.Ext(name), ".json") {
+			encode = c.WriteJSON
+		}
+		var content bytes.Buffer
+		if err := encode(&content); err != nil {
+			return blame(err)
+		}
+		return blame(write(&content))
+	}, nil
+}
+
+func writerFor(name string) (func(*bytes.Buffer) error, error) {
+	info, err := os.Stat(name)
+	isNew := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case name == "-":
+		return nil, errors.New("standard output already holds the plan; name a file")
+	case slices.Contains([]string{".xlsx", ".xlsm", ".xls", ".csv"}, strings.ToLower(filepath.Ext(name))):
+		return nil, errors.New("the result is a cluster file, not an export; name a .yaml or .json file")
+	case isNew:
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, errors.New("it is a folder")
+	case !info.Mode().IsRegular():
+		// A device or a pipe must be written to, never replaced.
+		return func(content *bytes.Buffer) error { return os.WriteFile(name, content.Bytes(), 0) }, nil
+	case info.Mode().Perm()&0o222 == 0:
+		return nil, errors.New("the file is read-only")
+	}
+	target, err := followLinks(name)
+	if err != nil {
+		return nil, err
+	}
+	usualMode, err := probe(filepath.Dir(target))
+	if err != nil {
+		return nil, err
+	}
+	return func(content *bytes.Buffer) error {
+		if err := atomic.WriteFile(target, content); err != nil || !isNew {
+			return err
+		}
+		return os.Chmod(target, usualMode) // the library makes a new file private
+	}, nil
+}
+
+// followLinks returns the file that a name leads to, which need not exist yet.
+func followLinks(name string) (string, error) {
+	for {
+		folder, file := filepath.Split(name)
+		folder, err := filepath.EvalSymlinks(folder + ".")
+		if errors.Is(err, fs.ErrNotExist) {
+			return "", errors.New("its folder does not exist")
+		} else if err != nil {
+			return "", err
+		}
+		name = filepath.Join(folder, file)
+		if info, _ := os.Lstat(name); info == nil || info.Mode()&fs.ModeSymlink == 0 {
+			return name, nil
+		}
+		// This ends, as the caller's Stat fails on a loop of links.
+		if name, err = os.Readlink(name); err != nil {
+			return "", err
+		}
+		if !filepath.IsAbs(name) {
+			name = folder + string(filepath.Separator) + name
+		}
+	}
+}
+
+// probe makes and removes a file in a folder, and returns the mode that the umask left it.
+func probe(folder string) (fs.FileMode, error) {
+	name := filepath.Join(folder, ".ballast-"+rand.Text())
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return 0, err
+	}
+	info, err := file.Stat()
+	if err := errors.Join(err, file.Close(), os.Remove(name)); err != nil {
+		return 0, err
+	}
+	return info.Mode().Perm(), nil
+}

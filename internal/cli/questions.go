@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/render"
+)
+
+// question is one of the things that check can be asked.
+type question func(context.Context, *cluster.Cluster) (answer, error)
+
+// answer is a report in both its forms. Survives stands for yes, and Fails for no.
+type answer struct {
+	verdict   failover.Verdict
+	writeJSON func(io.Writer) error
+	show      func(render.Screen) error
+}
+
+func newAnswer[T any](verdict failover.Verdict, document T, show func(render.Screen) error) answer {
+	return answer{verdict, func(w io.Writer) error { return writeJSON(w, document) }, show}
+}
+
+// versioned starts the JSON of a report that has no version of its own.
+type versioned struct {
+	Version int `json:"version"`
+}
+
+// judged starts the JSON of a report that is a number, with the yes or no that it amounts to.
+type judged struct {
+	versioned
+	Reserve int              `json:"reserve"`
+	Verdict failover.Verdict `json:"verdict"`
+}
+
+const answerVersion = 1
+
+func judge(c *cluster.Cluster, provedYes, provedNo bool) judged {
+	j := judged{versioned{answerVersion}, c.Settings.FailuresToSurvive(), failover.Unknown}
+	switch {
+	case provedYes:
+		j.Verdict = failover.Survives
+	case provedNo:
+		j.Verdict = failover.Fails
+	}
+	return j
+}
+
+func (o *checkOptions) askReserve(ctx context.Context, c *cluster.Cluster) (answer, error) {
+	report, err := failover.Check(ctx, c, failover.Options{Explain: o.explain})
+	if err != nil {
+		return answer{}, err
+	}
+	return newAnswer(report.Verdict, report, func(s render.Screen) error { return render.Check(s, c, report) }), nil
+}
+
+func askTolerance(ctx context.Context, c *cluster.Cluster) (answer, error) {
+	report, err := failover.Tolerance(ctx, c, failover.Options{})
+	if err != nil {
+		return answer{}, err
+	}
+	document := struct {
+		judged
+		*failover.ToleranceReport
+	}{judge(c, report.Failures >= c.Settings.FailuresToSurvive(), report.Exact), report}
+	return newAnswer(document.Verdict, document, func(s render.Screen) error {
+		return render.Tolerance(s, c, report, document.Verdict)
+	}), nil
+}
+
+func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
+	report, err := failover.CheckDomains(ctx, c, failover.Options{})
+	if err != nil {
+		return answer{}, err
+	}
+	if len(report.Domains) == 0 {
+		return answer{}, errors.New("--domains: no node names a fault domain")
+	}
+	document := struct {
+		versioned
+		*failover.DomainReport
+	}{versioned{answerVersion}, report}
+	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Domains(s, c, report) }), nil
+}
+
+func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer, error) {
+	for _, name := range o.lose {
+		if _, err := c.NodeIndex(name); err != nil {
+			return answer{}, fmt.Errorf("--lose: %w", err)
+		}
+	}
+	report, err := failover.CheckLoss(ctx, c, o.lose, failover.Options{})
+	if err != nil {
+		return answer{}, err
+	}
+	document := struct {
+		versioned
+		*failover.LossReport
+	}{versioned{answerVersion}, report}
+	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Loss(s, c, report) }), nil
+}
+
+func (o *checkOptions) askFit(ctx context.Context, c *cluster.Cluster) (answer, error) {
+	load, err := parseLoad(c, strings.Join(o.fit, ","))
+	if err != nil {
+		return answer{}, fmt.Errorf("--fit: %w", err)
+	}
+	if o.constraint != "" {
+		if _, err := cluster.ParseConstraint(o.constraint); err != nil {
+			return answer{}, fmt.Errorf("--constraint: %w", err)
+		}
+	}
+	report, err := failover.Headroom(ctx, c, load, o.constraint, failover.Options{})
+	if err != nil {
+		return answer{}, err
+	}
+	document := struct {
+		judged
+		Load cluster.Amounts `json:"load"`
+		*failover.HeadroomReport
+	}{judge(c, report.Unlimited || report.Replicas > 0, report.AtMost == 0), load, report}
+	return newAnswer(document.Verdict, document, func(s render.Screen) error {
+		return render.Headroom(s, c, load, report, document.Verdict)
+	}), nil
+}
+
+// parseLoad reads a list such as memory=8Gi,cpu=2.
+func parseLoad(c *cluster.Cluster, list string) (cluster.Amounts, error) {
+	quantities := map[string]string{}
+	for item := range strings.SplitSeq(list, ",") {
+		metric, quantity, _ := strings.Cut(item, "=")
+		metric, quantity = strings.TrimSpace(metric), strings.TrimSpace(quantity)
+		switch {
+		case metric == "" || quantity == "":
+			return nil, fmt.Errorf("%q is not METRIC=QUANTITY, as in memory=8Gi,cpu=2", item)
+		case quantities[metric] != "":
+			return nil, fmt.Errorf("%s is given twice", metric)
+		}
+		quantities[metric] = quantity
+	}
+	return c.ParseLoad(quantities)
+}

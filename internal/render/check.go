@@ -1,0 +1,207 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+)
+
+// look is how a verdict is shown.
+type look struct {
+	tone         tone
+	symbol, word string
+}
+
+func lookOf(v failover.Verdict) look {
+	switch v {
+	case failover.Survives:
+		return look{good, "✓", "Survives"}
+	case failover.Fails:
+		return look{bad, "✗", "Fails"}
+	}
+	return look{doubt, "?", "Unknown"}
+}
+
+func (l look) mark() span { return l.tone.of(l.symbol) }
+
+func (l look) cell() span { return l.tone.of(l.symbol + " " + strings.ToLower(l.word)) }
+
+func anyNodes(n int) string {
+	switch n {
+	case 0:
+		return "no node"
+	case 1:
+		return "any one node"
+	}
+	return "any " + count(n, "node")
+}
+
+// Check writes whether a cluster survives its reserve of failures: the answer, the failure that
+// breaks it and what to do, and then the details.
+func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
+	p := newPage(s, c)
+	loss := "the loss of " + anyNodes(r.Reserve)
+	if r.Reserve > 1 {
+		loss += " at once"
+	}
+	p.verdict(&r.Outcome, loss, len(r.Uncovered))
+	p.details(&r.Outcome)
+	if len(r.Groups) > 1 {
+		p.checkedGroups(r.Groups)
+	}
+	p.degraded(r.Degraded, "Could run degraded")
+	p.uncovered(r.Uncovered)
+	if r.Classic != nil {
+		p.blank()
+		p.classic(r.Classic, r.Verdict, len(r.Groups) > 1)
+	}
+	for i := range r.Groups {
+		if g := &r.Groups[i]; g.Classic != nil && g.Classic.Working != nil {
+			p.working(g, len(r.Groups) > 1)
+		}
+	}
+	return p.flush()
+}
+
+// verdict writes the answer about a loss, why, and what to do.
+func (p *page) verdict(o *failover.Outcome, loss string, uncovered int) {
+	l := lookOf(o.Verdict)
+	answer := func(text string) { p.hang(0, l.mark(), l.tone.of(l.word+":"), strong.of(text)) }
+	switch o.Verdict {
+	case failover.Survives:
+		answer("everything protected can restart after " + loss + ".")
+		if uncovered > 0 {
+			p.say(2, plain.f("That leaves out %s, listed below.", count(uncovered, "unprotected service")))
+		}
+		p.order(o.AnyOrder)
+	case failover.Fails:
+		answer("the cluster cannot be relied on to survive " + loss + ".")
+	default:
+		answer("it is not proved that the cluster survives " + loss + ".")
+	}
+	p.cause(o)
+}
+
+func (p *page) order(anyOrder bool) {
+	if anyOrder {
+		p.say(2, plain.of("Restarts may come in any order, each on any node where it fits."))
+		return
+	}
+	p.say(2, plain.of("The restart order may matter: a platform's own choice could strand a replica. --lose NODE prints a plan that works."))
+}
+
+// cause writes which failure is fatal or what prevents a proof, and the advice.
+func (p *page) cause(o *failover.Outcome) {
+	switch {
+	case o.Counterexample != nil:
+		p.say(2, plain.of(p.fatal(o.Counterexample)))
+	case o.Verdict == failover.Unknown && len(o.Unknown) == 1:
+		p.say(2, plain.f("Why: %s.", o.Unknown[0]))
+	case o.Verdict == failover.Unknown && len(o.Unknown) > 1:
+		p.say(2, plain.f("Why: %s, and %s below.", o.Unknown[0], count(len(o.Unknown)-1, "more reason")))
+	}
+	if o.Advice != "" {
+		p.say(2, plain.of(sentence(strings.TrimSuffix(o.Advice, "."))))
+	}
+}
+
+func (p *page) fatal(example *failover.Counterexample) string {
+	failure := "Even with no failure"
+	if n := len(example.Failed); n > 0 {
+		failure = "If " + p.some(example.Failed, 4) + agree(n, " fails", " fail")
+	}
+	var stranded []string
+	for _, s := range example.Stranded {
+		stranded = append(stranded, p.replicaName(s.Service, s.Partition))
+	}
+	switch stranded = slices.Compact(stranded); {
+	case len(stranded) == 0:
+		return fmt.Sprintf("%s, %s.", failure, example.Shortfall.Text)
+	case len(stranded) > 2:
+		stranded = []string{count(len(example.Stranded), "replica")}
+	}
+	return fmt.Sprintf("%s, %s cannot restart: %s.", failure, join(stranded), example.Shortfall.Text)
+}
+
+// details lists what the first lines only count.
+func (p *page) details(o *failover.Outcome) {
+	if example := o.Counterexample; example != nil && len(example.Stranded) > 0 {
+		p.heading("Stranded")
+		var why reasons
+		for _, s := range example.Stranded {
+			why.add(p.replicaName(s.Service, s.Partition), s.Reason)
+		}
+		p.reasons(&why)
+	}
+	if len(o.Unknown) > rank(o.Verdict == failover.Unknown) {
+		p.heading("In the way of a proof")
+		p.bullets(o.Unknown, "reason")
+	}
+}
+
+// gist is an outcome in a few words, for a table.
+func (p *page) gist(o *failover.Outcome) string {
+	switch {
+	case o.Counterexample != nil && len(o.Counterexample.Failed) > 0:
+		return "without " + p.some(o.Counterexample.Failed, 2) + ", " + o.Counterexample.Shortfall.Text
+	case o.Counterexample != nil:
+		return o.Counterexample.Shortfall.Text
+	case len(o.Unknown) > 1:
+		return fmt.Sprintf("%s, and %s", o.Unknown[0], count(len(o.Unknown)-1, "more reason"))
+	case len(o.Unknown) == 1:
+		return o.Unknown[0]
+	case o.AnyOrder:
+		return "in any restart order"
+	}
+	return "the restart order may matter"
+}
+
+func worstFirst(a, b failover.Verdict) int {
+	order := []failover.Verdict{failover.Fails, failover.Unknown, failover.Survives}
+	return slices.Index(order, a) - slices.Index(order, b)
+}
+
+// mostOutcomes is how many groups or domains are listed, the worst first.
+const mostOutcomes = 20
+
+func (p *page) checkedGroups(groups []failover.Group) {
+	p.heading("Groups", faint.of("(nodes that share no workload with the others)"))
+	groups = slices.Clone(groups)
+	slices.SortStableFunc(groups, func(a, b failover.Group) int { return worstFirst(a.Verdict, b.Verdict) })
+	shown, left := first(p, groups, mostOutcomes)
+	t := table{align: "llr"}
+	for i := range shown {
+		g := &shown[i]
+		t.add(lookOf(g.Verdict).cell(), plain.of(g.Name), plain.of(count(len(g.Nodes), "node")), faint.of(p.gist(&g.Outcome)))
+	}
+	p.table(2, &t)
+	p.more(2, left, "group")
+}
+
+func (p *page) uncovered(services []failover.Uncovered) {
+	if len(services) == 0 {
+		p.heading("Not covered:", plain.of("nothing."))
+		return
+	}
+	p.heading("Not covered", faint.of("("+count(len(services), "service")+")"))
+	var why reasons
+	for _, u := range services {
+		why.add(u.Service, u.Reason)
+	}
+	p.reasons(&why)
+}
+
+func (p *page) degraded(partitions []failover.Degraded, title string) {
+	if len(partitions) == 0 {
+		return
+	}
+	p.heading(title)
+	var why reasons
+	for _, d := range partitions {
+		why.add(p.replicaName(d.Service, d.Partition), fmt.Sprintf("%d of %s; %s", d.Replicas, count(d.Wanted, "replica"), d.Reason))
+	}
+	p.reasons(&why)
+}

@@ -1,0 +1,68 @@
+package render
+
+import (
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+)
+
+// classic sums up the four classic checks, and says so when the exact one proves them wrong.
+func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup bool) {
+	title := "Classic checks:"
+	if worstGroup {
+		title = "Classic checks, worst group:"
+	}
+	state := string(c.State)
+	switch {
+	case c.State == failover.Overcommitted && exact == failover.Survives:
+		state += ", a false alarm"
+	case c.State == failover.OK && exact == failover.Fails:
+		state += ", as they see only memory"
+	}
+	p.say(0, strong.of(title), plain.of(state),
+		faint.f("(slot: simple %s, full %s; proof: simple %s, full %s).", c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull))
+}
+
+// working writes the arithmetic of a group's classic checks.
+func (p *page) working(g *failover.Group, named bool) {
+	w := g.Classic.Working
+	memory := func(amount float64) span { return plain.of(p.cluster.FormatAmount(cluster.Memory, amount)) }
+	slots := func(n int64) span { return plain.of(number(int(n))) }
+	title := "Working of the classic checks"
+	if named {
+		title += " for " + g.Name
+	}
+	p.heading(title)
+	hosts, left := first(p, w.Hosts, mostNodes)
+	t := table{align: "lrrrrr"}
+	t.header("host", "available", "used slots", "total slots", "HA memory", "additional")
+	for _, h := range hosts {
+		t.add(plain.of(h.Name), memory(h.Available), slots(h.UsedSlots), slots(h.TotalSlots), memory(h.HAMemory), memory(h.Additional))
+	}
+	p.table(2, &t)
+	p.more(2, left, "host")
+
+	p.blank()
+	t = table{align: "lrrrlrrl"}
+	t.header("failed", "largest", "used", "slots", "slot", "orphaned", "additional", "proof")
+	sums := func(name string, s *failover.Sums) {
+		t.add(plain.of(name), memory(s.Largest), slots(s.UsedSlots), slots(s.Slots), resultCell(s.Slot),
+			memory(s.Orphaned), memory(s.Additional), resultCell(s.Proof))
+	}
+	sums("any (simple)", &w.Simple)
+	sets, left := first(p, w.Sets, mostNodes)
+	for i := range sets {
+		sums(strings.Join(sets[i].Failed, ", "), &sets[i].Sums)
+	}
+	p.table(2, &t)
+	p.more(2, left, "failure set")
+	p.say(2, faint.of("The slot check passes when used ≤ slots, and the proof when orphaned ≤ additional."))
+}
+
+func resultCell(r failover.Result) span {
+	if r == failover.Fail {
+		return bad.of(string(r))
+	}
+	return plain.of(string(r))
+}

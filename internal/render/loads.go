@@ -1,0 +1,197 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+// group is some nodes whose loads are compared with each other.
+type group struct {
+	title string
+	nodes []*plan.NodeLoads
+	// metrics starts with the one that is drawn.
+	metrics []compared
+	changed bool
+}
+
+type compared struct {
+	*plan.Spread
+	trigger *plan.Trigger
+}
+
+// groups gathers the metrics that are compared among the same nodes.
+func (p planPage) groups() []*group {
+	loads := make(map[string]*plan.NodeLoads, len(p.Nodes))
+	for i := range p.Nodes {
+		loads[p.Nodes[i].Name] = &p.Nodes[i]
+	}
+	touched := map[string]bool{}
+	for _, step := range p.Steps {
+		touched[step.From], touched[step.To] = true, true
+	}
+	var groups []*group
+	byNodes := map[string]*group{}
+	for i := range p.Spreads {
+		spread := &p.Spreads[i]
+		key := strings.Join(spread.Nodes, "\n")
+		g := byNodes[key]
+		if g == nil {
+			g = &group{title: groupTitle(spread)}
+			for _, name := range spread.Nodes {
+				g.nodes, g.changed = append(g.nodes, loads[name]), g.changed || touched[name]
+			}
+			byNodes[key], groups = g, append(groups, g)
+		}
+		g.metrics = append(g.metrics, compared{spread, &p.Triggers[i]})
+	}
+	for _, g := range groups {
+		slices.SortStableFunc(g.metrics, func(a, b compared) int { return cmp.Compare(b.interest(), a.interest()) })
+	}
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(rank(b.changed), rank(a.changed)) })
+	return groups
+}
+
+func groupTitle(s *plan.Spread) string {
+	if s.NodeType == "" {
+		return cmp.Or(s.Subcluster, "Load")
+	}
+	return strings.TrimSuffix("Type "+s.NodeType+", "+s.Subcluster, ", ")
+}
+
+// interest puts metrics that are out of balance first, and among equals, memory.
+func (m compared) interest() int {
+	return 2*rank(m.trigger.Triggered) + rank(m.Metric == cluster.Memory)
+}
+
+func rank(ahead bool) int {
+	if ahead {
+		return 1
+	}
+	return 0
+}
+
+const (
+	mostGroups  = 10
+	mostMetrics = 6
+)
+
+func (p planPage) loads(groups []*group) {
+	shown, left := first(p.page, groups, mostGroups)
+	for _, g := range shown {
+		note := count(len(g.nodes), "node")
+		if !g.changed && len(p.Steps) > 0 {
+			note += ", unchanged"
+		}
+		p.heading(g.title, faint.of("("+note+")"))
+		metrics, unshown := first(p.page, g.metrics, mostMetrics)
+		for _, m := range metrics {
+			p.spread(g, m)
+		}
+		p.more(2, unshown, "metric")
+		// Beside groups that change, those that do not are only summed up.
+		if g.changed || p.All || len(groups) == 1 {
+			p.blank()
+			p.chart(g)
+		}
+	}
+	if left > 0 {
+		p.blank()
+		p.more(0, left, "group")
+	}
+	p.otherNodes(groups)
+}
+
+// spread says how uneven a metric is, how far the plan is from the best possible, and why the
+// metric was left alone if it was.
+func (p planPage) spread(g *group, m compared) {
+	meter := p.meter(m.Spread)
+	label := accent.of(m.Metric + ":")
+	before, after := meter.extremes(g.nodes, false), meter.extremes(g.nodes, true)
+	var words []span
+	if before == after && m.Before == m.After {
+		words = append(words, plain.f("%s, spread %s.", after, spreadText(m.After)))
+	} else {
+		words = append(words, plain.of(before+" →"), strong.of(after+","), plain.f("spread %s → %s.", spreadText(m.Before), spreadText(m.After)))
+	}
+	switch t := m.trigger; {
+	case t.Held != "":
+		words = append(words, plain.f("Out of balance, as %s; but %s.", t.Reason, t.Held))
+	case !t.Triggered && m.Moved == 0:
+		words = append(words, faint.f("Not balanced, as %s.", t.Reason))
+	case t.Triggered && m.Moved > 0 && !m.Defragmented:
+		words = append(words, faint.of(p.bounds(m.Spread)))
+	}
+	p.hang(2, label, words...)
+}
+
+func (p planPage) bounds(s *plan.Spread) string {
+	var text string
+	switch floor := spreadText(s.Floor); floor {
+	case spreadText(s.After):
+		text = "No arrangement is more even. "
+	case spreadText(0):
+	default:
+		text = "No arrangement gets below " + floor + ". "
+	}
+	moved, least := p.cluster.FormatAmount(s.Metric, s.Moved), p.cluster.FormatAmount(s.Metric, s.LeastMoved)
+	switch {
+	case moved == least:
+		return text + "Balancing moves " + moved + ", the least that gets this far."
+	case s.LeastMoved > 0:
+		return text + "Balancing moves " + moved + "; no plan gets this far with less than " + least + "."
+	}
+	return text + "Balancing moves " + moved + "."
+}
+
+func spreadText(spread float64) string { return fmt.Sprintf("%.3f", spread) }
+
+// otherNodes lists the nodes that balancing leaves out for their state, with what they hold.
+func (p planPage) otherNodes(groups []*group) {
+	grouped := map[*plan.NodeLoads]bool{}
+	for _, g := range groups {
+		for _, n := range g.nodes {
+			grouped[n] = true
+		}
+	}
+	var t table
+	for i := range p.Nodes {
+		loads, node := &p.Nodes[i], &p.cluster.Nodes[i]
+		if grouped[loads] || node.State == cluster.Up && node.Incomplete == "" && maps.Equal(loads.Before, loads.After) {
+			continue
+		}
+		state := node.State.String()
+		if node.Incomplete != "" && node.State == cluster.Up {
+			state = "incomplete"
+		}
+		t.add(plain.of(node.Name), plain.of(state), plain.of(p.holding(loads)), faint.of(node.Incomplete))
+	}
+	if len(t.rows) == 0 {
+		return
+	}
+	p.heading("Outside balancing", faint.of("("+count(len(t.rows), "node")+")"))
+	var left int
+	t.rows, left = first(p.page, t.rows, mostNodes/2)
+	p.table(2, &t)
+	p.more(2, left, "node")
+}
+
+// holding describes a node by its memory, or else by the first metric that it has any of.
+func (p planPage) holding(n *plan.NodeLoads) string {
+	names := slices.Concat([]string{cluster.Memory}, slices.Sorted(maps.Keys(n.Before)), slices.Sorted(maps.Keys(n.After)))
+	for _, metric := range names {
+		before, after := n.Before[metric], n.After[metric]
+		switch {
+		case before != after:
+			return fmt.Sprintf("%s %s → %s", metric, p.cluster.FormatAmount(metric, before), p.cluster.FormatAmount(metric, after))
+		case before > 0:
+			return metric + " " + p.cluster.FormatAmount(metric, before)
+		}
+	}
+	return "nothing running"
+}

@@ -1,0 +1,264 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/plan"
+)
+
+// Plan writes a plan for a cluster, the conclusion first. Its warnings are left to [Warnings].
+func Plan(s Screen, c *cluster.Cluster, result *plan.Plan) error {
+	p := planPage{newPage(s, c), result}
+	groups := p.groups()
+	p.conclusion(groups)
+	p.failover()
+	if p.CutShort {
+		p.hang(0, doubt.of("!"), plain.of("The search was stopped early. This plan is safe, but more --time may give a better one."))
+	}
+	p.problems()
+	p.loads(groups)
+	p.steps()
+	return p.flush()
+}
+
+type planPage struct {
+	*page
+	*plan.Plan
+}
+
+// PlanStatus says how far planning has come.
+func PlanStatus(at plan.Progress) string {
+	return fmt.Sprintf("%s phase, %s so far", at.Phase, count(at.Steps, "step"))
+}
+
+func (p planPage) conclusion(groups []*group) {
+	label, outcome := good.of("✓"), "Nothing is unplaced and no hard rule is broken."
+	if !p.OK() {
+		label, outcome = bad.of("✗"), p.leftOver()
+	}
+	switch {
+	case len(p.Steps) > 0:
+		waves := p.Steps[len(p.Steps)-1].Wave - p.Steps[0].Wave + 1
+		p.hang(0, label, strong.f("%s in %s", count(len(p.Steps), "step"), count(waves, "wave")), plain.of(p.work(groups)), plain.of(outcome))
+	case !p.OK():
+		p.hang(0, label, strong.of("No steps."), plain.of(outcome))
+	case len(p.Triggers) == 0:
+		p.hang(0, label, strong.of("No steps:"), plain.of("there is no load that nodes could exchange."), plain.of(outcome))
+	case slices.ContainsFunc(p.Triggers, func(t plan.Trigger) bool { return t.Triggered }):
+		p.hang(0, label, strong.of("No steps:"), plain.of("load is uneven, but "+p.held()+"."), plain.of(outcome))
+	default:
+		p.hang(0, label, strong.of("No steps:"), plain.of("load is within its thresholds."), plain.of(outcome))
+	}
+}
+
+// held is the reason that all fired triggers share for moving nothing.
+func (p planPage) held() string {
+	var why reasons
+	for _, t := range p.Triggers {
+		if t.Held != "" {
+			why.add(t.Metric, t.Held)
+		}
+	}
+	if len(why.order) == 1 {
+		return why.order[0]
+	}
+	return "nothing can be moved to advantage"
+}
+
+// work says what the steps are for.
+func (p planPage) work(groups []*group) string {
+	steps := map[plan.Phase]int{}
+	for _, step := range p.Steps {
+		steps[step.Phase]++
+	}
+	var aims []string
+	for _, purpose := range []struct {
+		phase plan.Phase
+		aim   string
+	}{
+		{plan.PhasePlace, "place or drop replicas"},
+		{plan.PhaseRepair, p.repairAim()},
+		{plan.PhaseFailover, "restore the failover reserve"},
+		{plan.PhaseBalance, p.balanceAim(groups)},
+	} {
+		switch n := steps[purpose.phase]; {
+		case n == len(p.Steps):
+			return "to " + purpose.aim + "."
+		case n > 0:
+			aims = append(aims, number(n)+" to "+purpose.aim)
+		}
+	}
+	return "(" + strings.Join(aims, ", ") + ")."
+}
+
+func (p planPage) repairAim() string {
+	draining := map[string]bool{}
+	for i := range p.cluster.Nodes {
+		draining[p.cluster.Nodes[i].Name] = p.cluster.Nodes[i].State == cluster.Draining
+	}
+	var drained []string
+	others := false
+	for _, step := range p.Steps {
+		if isDraining, known := draining[step.From]; step.Phase == plan.PhaseRepair && isDraining {
+			drained = append(drained, step.From)
+		} else if step.Phase == plan.PhaseRepair && known {
+			others = true
+		}
+	}
+	slices.Sort(drained)
+	if drained = slices.Compact(drained); len(drained) == 0 {
+		return "repair broken rules"
+	}
+	aim := "drain " + count(len(drained), "node")
+	if len(drained) <= 2 {
+		aim = "drain " + join(drained)
+	}
+	if others {
+		aim += " and repair rules"
+	}
+	return aim
+}
+
+// balanceAim names the metrics that balancing improves.
+func (p planPage) balanceAim(groups []*group) string {
+	var evened, packed []string
+	for _, g := range groups {
+		for _, m := range g.metrics {
+			switch {
+			case !m.trigger.Triggered || m.Moved == 0:
+			case m.Defragmented:
+				packed = append(packed, m.Metric)
+			case m.After < m.Before:
+				evened = append(evened, m.Metric)
+			}
+		}
+	}
+	var aims []string
+	for verb, metrics := range [...][]string{evened, packed} {
+		slices.Sort(metrics)
+		if metrics = slices.Compact(metrics); len(metrics) > 0 {
+			aims = append(aims, [...]string{"even out ", "pack "}[verb]+p.some(metrics, 2))
+		}
+	}
+	if len(aims) == 0 {
+		return "balance"
+	}
+	return join(aims)
+}
+
+func (p planPage) leftOver() string {
+	var left []string
+	if n := p.unplaced(); n > 0 {
+		left = append(left, count(n, "replica")+agree(n, " stays", " stay")+" unplaced")
+	}
+	if n := len(p.Violations); n > 0 {
+		left = append(left, count(n, "hard rule")+agree(n, " stays", " stay")+" broken")
+	}
+	return join(left) + "."
+}
+
+func (p planPage) unplaced() (replicas int) {
+	for _, u := range p.Unplaced {
+		replicas += u.Count
+	}
+	return replicas
+}
+
+func (p planPage) failover() {
+	f := p.Failover
+	if f == nil {
+		return
+	}
+	verdicts := func(before, after failover.Verdict) string {
+		if before == after {
+			return string(after) + ", before and after"
+		}
+		return fmt.Sprintf("%s before, %s after", before, after)
+	}
+	if len(p.Steps) == 0 {
+		verdicts = func(_, after failover.Verdict) string { return string(after) }
+	}
+	look := lookOf(f.After)
+	var byVerdict reasons
+	for _, g := range f.Groups {
+		byVerdict.add(g.Name, verdicts(g.Before, g.After))
+	}
+	topic := plain.f("The loss of %s:", anyNodes(f.Reserve))
+	if len(byVerdict.order) < 2 {
+		p.hang(0, look.mark(), topic, look.tone.of(verdicts(f.Before, f.After)+"."))
+		return
+	}
+	p.hang(0, look.mark(), topic)
+	for _, verdict := range byVerdict.order {
+		p.hang(2, plain.of(verdict+":"), plain.of(p.some(byVerdict.names[verdict], 3)))
+	}
+}
+
+func (p planPage) problems() {
+	if len(p.Unplaced) > 0 {
+		p.heading("Unplaced")
+		var why reasons
+		for _, u := range p.Unplaced {
+			name := p.replicaName(u.Service, u.Partition)
+			if u.Count > 1 {
+				name += " (" + count(u.Count, "replica") + ")"
+			}
+			why.add(name, u.Reason)
+		}
+		p.reasons(&why)
+	}
+	if len(p.Violations) > 0 {
+		p.heading("Still broken")
+		var broken []string
+		for _, v := range p.Violations {
+			broken = append(broken, fmt.Sprintf("%s: %s", v.Rule, v.Reason))
+		}
+		p.bullets(broken, "broken rule")
+	}
+}
+
+func (p planPage) steps() {
+	// mostSteps is about two screens, and more than someone would carry out by hand.
+	const mostSteps = 50
+	shown, left := first(p.page, p.Steps, mostSteps)
+	t := table{align: "rlllllr"}
+	for i, step := range shown {
+		route := "→"
+		switch step.Action {
+		case plan.Add:
+			route = "on"
+		case plan.Drop:
+			route, step.From, step.To = "from", "", step.From
+		}
+		size := ""
+		if memory := step.Load[cluster.Memory]; memory > 0 && step.Action != plan.Swap {
+			size = p.cluster.FormatAmount(cluster.Memory, memory)
+		}
+		t.add(faint.of(number(i+1)), plain.of(string(step.Action)), accent.of(p.replicaName(step.Service, step.Partition)),
+			plain.of(step.From), plain.of(route), plain.of(step.To), plain.of(size), faint.of(step.Reason))
+	}
+	sizes := map[int]int{}
+	for _, step := range p.Steps {
+		sizes[step.Wave]++
+	}
+	widths := t.widths()
+	for i, step := range shown {
+		if i == 0 || step.Wave != shown[i-1].Wave {
+			p.waveHeading(step.Wave, sizes[step.Wave], i > 0)
+		}
+		p.row(2, t.align, widths, t.rows[i])
+	}
+	p.more(2, left, "step")
+}
+
+func (p planPage) waveHeading(wave, steps int, follows bool) {
+	note := count(steps, "step") + agree(steps, "", " that may run at once")
+	if follows {
+		note += fmt.Sprintf(", when wave %d is done", wave-1)
+	}
+	p.heading(fmt.Sprintf("Wave %d", wave), faint.of("("+note+")"))
+}

@@ -1,0 +1,102 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+func number(n int) string { return new(cluster.Cluster).FormatAmount("", float64(n)) }
+
+// count writes a number with its noun: 1 node, 1,200 nodes.
+func count(n int, noun string) string { return number(n) + " " + agree(n, noun, noun+"s") }
+
+func agree(n int, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+// join writes a, b and c.
+func join(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+// some writes a list of names, of which a long one ends in a count.
+func (p *page) some(names []string, most int) string {
+	if p.All || len(names) <= most+1 {
+		return join(names)
+	}
+	return fmt.Sprintf("%s and %s more", strings.Join(names[:most], ", "), number(len(names)-most))
+}
+
+// sentence gives a capital and a full stop to a clause that starts with a word of Ballast's own.
+func sentence(clause string) string {
+	r, size := utf8.DecodeRuneInString(clause)
+	return string(unicode.ToUpper(r)) + clause[size:] + "."
+}
+
+// replicaName adds the partition to the name of a service that has several.
+func (p *page) replicaName(service string, partition int) string {
+	if p.services == nil {
+		p.services = make(map[string]*cluster.Service, len(p.cluster.Services))
+		for i := range p.cluster.Services {
+			p.services[p.cluster.Services[i].Name] = &p.cluster.Services[i]
+		}
+	}
+	if s := p.services[service]; s != nil && s.PartitionCount() > 1 {
+		return fmt.Sprintf("%s/%d", service, partition)
+	}
+	return service
+}
+
+// reasons gathers names by the reason that they share, in the order of first appearance.
+type reasons struct {
+	order []string
+	names map[string][]string
+}
+
+func (r *reasons) add(name, reason string) {
+	if r.names == nil {
+		r.names = map[string][]string{}
+	}
+	if r.names[reason] == nil {
+		r.order = append(r.order, reason)
+	}
+	r.names[reason] = append(r.names[reason], name)
+}
+
+// How much of a list is shown without --all.
+const (
+	mostReasons = 10
+	mostNames   = 6
+)
+
+func (p *page) reasons(r *reasons) {
+	shown, left := first(p, r.order, mostReasons)
+	for _, reason := range shown {
+		p.hang(2, plain.of("•"), plain.of(p.some(r.names[reason], mostNames)+":"), plain.of(reason))
+	}
+	unnamed := 0
+	for _, reason := range r.order[len(r.order)-left:] {
+		unnamed += len(r.names[reason])
+	}
+	if unnamed > 0 {
+		p.say(2, faint.f("… and %s more (--all shows them)", number(unnamed)))
+	}
+}
+
+func (p *page) bullets(items []string, noun string) {
+	shown, left := first(p, items, mostReasons)
+	for _, item := range shown {
+		p.hang(2, plain.of("•"), plain.of(item))
+	}
+	p.more(2, left, noun)
+}
