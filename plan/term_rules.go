@@ -127,12 +127,17 @@ func (t passable) Allows(m *search.Move) bool {
 	for i, a := range m.Shifts {
 		for _, b := range m.Shifts[:i] {
 			crossing := a.From.Bin == b.To.Bin && a.To.Bin == b.From.Bin && a.From.Bin != a.To.Bin
-			if crossing && !t.canLeave(m, a) && !t.canLeave(m, b) {
+			if crossing && t.holdsRoom(a) && t.holdsRoom(b) && !t.canLeave(m, a) && !t.canLeave(m, b) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// holdsRoom reports whether a replica really is where a shift takes it from.
+func (t passable) holdsRoom(shift search.Shift) bool {
+	return shift.From.Bin != search.Nowhere && shift.From.Bin == t.state.Home[shift.Item].Bin
 }
 
 // canLeave reports whether a replica fits on its target as that is now, or on a node that the move
