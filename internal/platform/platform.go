@@ -1,0 +1,82 @@
+// Package platform says what Ballast needs of a live system. Each system is a package below it.
+package platform
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+// Platform is a live system. Its methods may be called concurrently.
+type Platform interface {
+	// Read returns the system as it is now. It never writes to it.
+	Read(ctx context.Context) (*Snapshot, error)
+	// Act checks the right to make changes and prepares for them. Nothing is written to the system
+	// but through Act and the [Actor], which outlives the context.
+	Act(ctx context.Context) (Actor, error)
+}
+
+// Snapshot is one reading of a system, live or saved.
+type Snapshot struct {
+	Cluster  *cluster.Cluster
+	Warnings []string
+	// Moving names the services that have a replica between nodes, whoever sent it. Cluster may
+	// not show the room that it is about to take.
+	Moving []string
+}
+
+// Actor carries out steps. Close undoes what [Platform.Act] set up, once every Do has returned.
+type Actor interface {
+	// Do carries out a step and follows it to its true end, saying in a few words how it is going.
+	// It first makes sure that the replica is where the step says. See [OutcomeOf] for the error.
+	// When the context ends, Do soon returns, and leaves what it started to go on.
+	// Steps of one wave may be done concurrently.
+	Do(ctx context.Context, step plan.Step, progress func(string)) error
+	io.Closer
+}
+
+// Watcher is a [Platform] that can tell when it has changed, and so need not be polled.
+type Watcher interface {
+	// Watch calls changed, which must not block, whenever a Read might give something new. It
+	// returns when the context ends or it can watch no longer.
+	Watch(ctx context.Context, changed func()) error
+}
+
+// Outcome is how a step ended.
+type Outcome string
+
+// The outcomes of a step.
+const (
+	Done       Outcome = "done"
+	Failed     Outcome = "failed"     // it is over, and did not get there
+	InFlight   Outcome = "inFlight"   // it was started, or may have been, and its end was not seen
+	NotStarted Outcome = "notStarted" // nothing was changed, as the system is not as the step assumes
+)
+
+// OutcomeOf tells how a step ended from the error of [Actor.Do]. An error that [Unfinished] or
+// [Declined] did not make is a failure.
+func OutcomeOf(err error) Outcome {
+	if err == nil {
+		return Done
+	}
+	if marked, ok := errors.AsType[*outcomeError](err); ok {
+		return marked.outcome
+	}
+	return Failed
+}
+
+// Unfinished marks the error of a step that is [InFlight].
+func Unfinished(err error) error { return &outcomeError{err, InFlight} }
+
+// Declined marks the error of a step that was [NotStarted].
+func Declined(err error) error { return &outcomeError{err, NotStarted} }
+
+type outcomeError struct {
+	error
+	outcome Outcome
+}
+
+func (e *outcomeError) Unwrap() error { return e.error }
