@@ -80,3 +80,10 @@ type outcomeError struct {
 }
 
 func (e *outcomeError) Unwrap() error { return e.error }
+
+// File is a saved part of a system. Its text is UTF-8, with no byte-order mark.
+type File struct {
+	// Name is for messages.
+	Name string
+	Text []byte
+}
