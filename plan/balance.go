@@ -32,7 +32,7 @@ func (p *planner) balance(ctx context.Context) balancing {
 	fired := make([]bool, len(p.pools.all))
 	for i, in := range p.pools.all {
 		result.triggers[i] = p.pools.trigger(i, before)
-		fired[in.part] = fired[in.part] || result.triggers[i].Triggered
+		fired[in.part] = fired[in.part] || result.triggers[i].Triggered && p.opts.balances(in.nodeType)
 	}
 	if slices.Contains(fired, true) {
 		b := p.newBalancer(ctx, fired)
@@ -55,7 +55,7 @@ func (p *planner) newBalancer(ctx context.Context, fired []bool) *balancer {
 	for i, at := range p.layout {
 		replica := int32(i)
 		b.parts[i] = none
-		if !p.Live(at.Node) || p.Service(replica).Stopped {
+		if !p.Live(at.Node) || p.Service(replica).Stopped || p.resting(replica) {
 			continue
 		}
 		if part := p.pools.partOf(replica, at.Node); part != none && fired[part] {
@@ -81,6 +81,10 @@ func (p *planner) newBalancer(ctx context.Context, fired []bool) *balancer {
 	}
 	b.state = search.NewState(problem, problem.Home)
 	return b
+}
+
+func (p *planner) resting(replica int32) bool {
+	return p.opts.Resting != nil && p.opts.Resting(p.Service(replica).Name, int(p.Partition(replica).Index))
 }
 
 // setFees makes a move's cost half a flat fee, for a replica of its part's mean bulk, and half one

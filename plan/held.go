@@ -34,7 +34,7 @@ func (b *balancer) explainStillness(ctx context.Context, triggers []Trigger, scr
 	for i := range triggers {
 		in := &b.pools.all[i]
 		switch t := &triggers[i]; {
-		case !t.Triggered || stirred[in.part]:
+		case !t.Triggered || stirred[in.part] || !b.opts.balances(in.nodeType):
 		case ctx.Err() != nil:
 			t.Held = "the search was stopped first"
 		case b.budget <= 0:
@@ -81,7 +81,7 @@ func (b *balancer) obstacle(in *pool) obstacle {
 
 func (b *balancer) obstacleTo(shift search.Shift) obstacle {
 	switch service := b.Service(shift.Item); {
-	case rooted(service):
+	case rooted(service) || b.resting(shift.Item):
 		return immovable
 	case service.MoveCost == cluster.CostVeryHigh:
 		return tooCostly

@@ -23,6 +23,22 @@ type Options struct {
 	Seed uint64
 	// Progress, if set, is called as each phase starts and now and then during a long one.
 	Progress func(Progress)
+
+	// The rest is for a loop that plans again and again.
+
+	// Phases, if set, are the only ones to run. Triggers are judged regardless.
+	Phases []Phase
+	// Resting, if set, names the partitions that balancing must leave alone.
+	Resting func(service string, partition int) bool
+	// Balancing, if set, names the node types that may be balanced. The type is empty unless the
+	// cluster is balanced per node type.
+	Balancing func(nodeType string) bool
+}
+
+func (o *Options) runs(phase Phase) bool { return o.Phases == nil || slices.Contains(o.Phases, phase) }
+
+func (o *Options) balances(nodeType string) bool {
+	return o.runs(PhaseBalance) && (o.Balancing == nil || o.Balancing(nodeType))
 }
 
 // Progress is how far planning has come.
@@ -90,17 +106,19 @@ func lastWave(steps []Step) int {
 
 // newPlanner starts a round, after earlier ones have taken some steps.
 func newPlanner(ctx context.Context, m *rule.Model, opts Options, taken int) *planner {
-	p := &planner{board: newBoard(m), pools: newPools(m), reserve: newReserve(ctx, m), seed: opts.Seed, budget: search.Unlimited}
+	p := &planner{board: newBoard(m), pools: newPools(m), reserve: newReserve(ctx, m), opts: opts, taken: taken, budget: search.Unlimited}
 	p.profiles = newProfiles(p.pools)
 	if opts.MaxMoves != nil {
 		p.budget = int64(*opts.MaxMoves - taken)
 	}
-	p.report = func(phase Phase, steps int) {
-		if opts.Progress != nil {
-			opts.Progress(Progress{phase, taken + len(p.script) + steps})
-		}
-	}
 	return p
+}
+
+// report tells of progress, with some steps that a search has yet to add to the script.
+func (p *planner) report(phase Phase, steps int) {
+	if p.opts.Progress != nil {
+		p.opts.Progress(Progress{phase, p.taken + len(p.script) + steps})
+	}
 }
 
 func (p *planner) run(ctx context.Context) balancing {
@@ -108,7 +126,7 @@ func (p *planner) run(ctx context.Context) balancing {
 		name Phase
 		run  func(context.Context)
 	}{{PhasePlace, p.place}, {PhaseRepair, p.repair}, {PhaseFailover, p.restore}} {
-		if p.budget > 0 && ctx.Err() == nil {
+		if p.opts.runs(phase.name) && p.budget > 0 && ctx.Err() == nil {
 			p.report(phase.name, 0)
 			phase.run(ctx)
 		}

@@ -15,18 +15,19 @@ type planner struct {
 	pools    *pools
 	profiles map[int32][]profile
 	reserve  *reserve
-	seed     uint64
+	opts     Options
+	// taken is the number of steps of earlier rounds.
+	taken int
 	// budget is the number of steps that may still be added.
 	budget int64
 	script []stride
-	report func(phase Phase, steps int)
 }
 
 // problem returns what all phases' searches share. No replica is movable yet.
 func (p *planner) problem(phase Phase) *search.Problem {
 	problem := &search.Problem{
 		Bins: len(p.Cluster.Nodes), Dims: len(p.Metrics), Shapes: p.Shapes, Shape: p.Shape,
-		Limit: limitsOf(p.Model, phase), Home: make([]search.Spot, len(p.layout)), Budget: p.budget, Seed: p.seed,
+		Limit: limitsOf(p.Model, phase), Home: make([]search.Spot, len(p.layout)), Budget: p.budget, Seed: p.opts.Seed,
 		Scope: search.Scope{List: slices.Repeat([]int32{search.Fixed}, len(p.layout))},
 	}
 	if problem.Limit == nil {
