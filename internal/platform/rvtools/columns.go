@@ -119,7 +119,8 @@ var (
 		colHAEnabled: {"HA enabled", "Enabled"},
 	}, []column{colName}}
 
-	layouts = []*layout{vInfo, vHost, vCPU, vMemory, vUSB, vCluster}
+	// layouts is in the order of reading.
+	layouts = []*layout{vHost, vInfo, vCPU, vMemory, vUSB, vCluster}
 )
 
 // fold keeps what tells two headings or keywords apart: their letters and digits, in lower case.

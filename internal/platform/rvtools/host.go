@@ -164,7 +164,7 @@ func (j *joiner) resolve(m mention, v *vm) *host {
 		same := canonical(h.name) == m.name || h.fullName == m.name
 		switch {
 		case h.standIn:
-		case !same && m.name != short && h.fullName != short: // two domains, so two hosts
+		case !same && m.name != short && canonical(h.name) != short: // two domains, so two hosts
 		case !h.agrees(m.place):
 			elsewhere = append(elsewhere, h)
 		case same:
@@ -183,9 +183,13 @@ func (j *joiner) resolve(m mention, v *vm) *host {
 	if len(exact) > 1 {
 		v.row.failf(colHost, "%q could be either of the hosts %s and %s", v.hostName, h.describe(), exact[1].describe())
 	}
-	if h.place = h.or(m.place); m.name != short {
+	if m.name != short {
+		if h.fullName != short && h.fullName != m.name {
+			v.row.failf(colHost, "both %q and %q could be the host %s", h.fullName, m.name, h.describe())
+		}
 		h.fullName = m.name
 	}
+	h.place = h.or(m.place)
 	return h
 }
 

@@ -77,7 +77,7 @@ func (inv *inventory) settings() cluster.Settings {
 	}
 	cpuMetric := vCPUMetric
 	if inv.measuredCPU {
-		cpuMetric = mhzMetric
+		cpuMetric, cpu.Weight = mhzMetric, cluster.WeightMedium
 		cpu.Activity = inv.smallest(func(h *host) float64 { return math.Round(h.cores * h.coreMHz * quietShare) })
 	}
 	memory := cluster.MetricSettings{
