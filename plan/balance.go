@@ -126,12 +126,13 @@ func (b *balancer) heirsOf(s *search.State, primary int32, heirs []int32) []int3
 // cluster that has been balanced stays still until its loads really change.
 func (b *balancer) run(ctx context.Context) {
 	s, from := b.state, len(b.script)
-	b.descend(ctx)
+	b.descend(ctx, s.Slide)
+	if b.relax(); slices.Contains(b.even.wary, true) {
+		b.descend(ctx, s.Descend)
+		b.relax()
+	}
 	if s.Mark() == 0 {
 		return
-	}
-	for _, shift := range slices.Concat(s.Since(0)...) {
-		b.even.wary[b.parts[shift.Item]] = false
 	}
 	for i, part := range b.parts {
 		if part != none && b.even.wary[part] {
@@ -139,7 +140,7 @@ func (b *balancer) run(ctx context.Context) {
 		}
 	}
 	clear(b.even.wary)
-	b.descend(ctx)
+	b.descend(ctx, s.Descend)
 	b.polish(ctx, PhaseBalance, s, func() bool { return b.guard.passes(ctx, b.reserve.layoutOf(s)) })
 	b.adopt(PhaseBalance, s)
 	// Leaving out a move can leave out what kept the reserve.
@@ -148,6 +149,15 @@ func (b *balancer) run(ctx context.Context) {
 	}
 }
 
-func (b *balancer) descend(ctx context.Context) {
-	b.guard.descend(ctx, b.state, func() { b.report(PhaseBalance, b.state.Mark()) })
+// relax stops being wary in the parts where something has moved.
+func (b *balancer) relax() {
+	for _, move := range b.state.Since(0) {
+		b.even.wary[b.parts[move[0].Item]] = false
+	}
+}
+
+func (b *balancer) descend(ctx context.Context, descent func(context.Context, func())) {
+	b.guard.descend(ctx, b.state, func() {
+		descent(ctx, func() { b.report(PhaseBalance, b.state.Mark()) })
+	})
 }

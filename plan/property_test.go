@@ -2,14 +2,19 @@ package plan_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/clustertest"
 	"github.com/ballast/ballast/plan"
 )
@@ -113,4 +118,85 @@ func TestMaxMovesIsNeverPassed(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestWobbleCausesNoMoves(t *testing.T) {
+	for seed, size := range [][2]int{{2, 5}, {3, 10}, {5, 4}, {8, 20}, {20, 20}, {40, 60}, {150, 20}} {
+		settled := mustPlan(t, clustertest.Lopsided(size[0], size[1], 0.6, uint64(seed)), plan.Options{}).After
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
+		for range 10 {
+			noisy := *settled
+			noisy.Services = slices.Clone(settled.Services)
+			for i := range noisy.Services {
+				load := maps.Clone(noisy.Services[i].Load)
+				for _, metric := range slices.Sorted(maps.Keys(load)) {
+					load[metric] *= 0.95 + 0.1*random.Float64()
+				}
+				noisy.Services[i].Load = load
+			}
+			// Noise can cost a cluster its reserve, which is worth moving for.
+			if p := mustPlan(t, &noisy, plan.Options{Phases: []plan.Phase{plan.PhaseBalance}}); len(p.Steps) > 0 {
+				t.Errorf("%d nodes: a wobble of 5%% gives\n%s", size[0], showSteps(p))
+			}
+		}
+	}
+}
+
+func verdictOf(t *testing.T, c *cluster.Cluster) failover.Verdict {
+	t.Helper()
+	report, err := failover.Check(t.Context(), c, failover.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.Verdict
+}
+
+func TestBalancingKeepsTheReserve(t *testing.T) {
+	forRandomClusters(t, func(_ *cluster.Cluster, p *plan.Plan) error {
+		if p.Failover != nil && p.Failover.After != verdictOf(t, p.After) {
+			return fmt.Errorf("the plan says %s, and a check %s", p.Failover.After, verdictOf(t, p.After))
+		}
+		return nil
+	})
+	forRandomClusters(t, func(c *cluster.Cluster, _ *plan.Plan) error {
+		p := mustPlan(t, c, plan.Options{Phases: []plan.Phase{plan.PhaseBalance}})
+		if p.Failover != nil && verdictOf(t, c) == failover.Survives && verdictOf(t, p.After) != failover.Survives {
+			return fmt.Errorf("the reserve is spent by\n%s", showSteps(p))
+		}
+		return nil
+	})
+}
+
+func TestAPlanThatIsCutShortIsStillSafe(t *testing.T) {
+	c := clustertest.Lopsided(50, 20, 0.7, 1)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	p, err := plan.Make(ctx, c, plan.Options{Progress: func(p plan.Progress) {
+		if p.Steps >= 10 {
+			stop()
+		}
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if whole := mustPlan(t, c, plan.Options{}); !p.CutShort || len(p.Steps) == 0 || len(p.Steps) >= len(whole.Steps) {
+		t.Errorf("cut short: %t, with %d of %d steps", p.CutShort, len(p.Steps), len(whole.Steps))
+	}
+	if err := rehearse(c, p, 0); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestALoopCanHoldBalancingBack(t *testing.T) {
+	c := clustertest.Lopsided(6, 10, 0.5, 1)
+	first := mustPlan(t, c, plan.Options{}).Steps[0].Service
+	rested := mustPlan(t, c, plan.Options{Resting: func(service string, _ int) bool { return service == first }})
+	if len(rested.Steps) == 0 || slices.ContainsFunc(rested.Steps, func(s plan.Step) bool { return s.Service == first }) {
+		t.Errorf("with %s resting, the plan is\n%s", first, showSteps(rested))
+	}
+	for _, opts := range []plan.Options{{Balancing: func(string) bool { return false }}, {Phases: []plan.Phase{plan.PhaseRepair}}} {
+		if p := mustPlan(t, c, opts); len(p.Steps) > 0 || !p.Triggers[0].Triggered {
+			t.Errorf("triggers are %+v, and the plan is\n%s", p.Triggers, showSteps(p))
+		}
+	}
 }

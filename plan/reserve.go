@@ -94,11 +94,11 @@ func (g *guard) passes(ctx context.Context, layout rule.Layout) bool {
 // intervened reports whether the reserve stood in the way of any move.
 func (g *guard) intervened() bool { return len(g.ceilings)+len(g.banned) > 0 }
 
-// descend improves a state as far as the reserve allows.
-func (g *guard) descend(ctx context.Context, s *search.State, progress func()) {
+// descend repeats a descent of a state, to take it as far as the reserve allows.
+func (g *guard) descend(ctx context.Context, s *search.State, descent func()) {
 	for g.left > 0 && ctx.Err() == nil {
 		mark := s.Mark()
-		s.Descend(ctx, progress)
+		descent()
 		if g.passes(ctx, g.layoutOf(s)) {
 			return
 		}

@@ -11,9 +11,16 @@ import (
 )
 
 const (
-	// sweepEffort is roughly the number of moves of each sort that a look at every bin prices.
-	// Small problems fit within it whole, and large ones are sampled.
-	sweepEffort = 1 << 21
+	// sweepEffort is roughly the number of simple moves that a look at every bin prices. Small
+	// problems fit within it whole, and large ones are sampled.
+	sweepEffort = 1 << 18
+	// pairEffort is the same for exchanges, and again for chains. They are many and seldom gain.
+	pairEffort = 1 << 15
+	// leastPairs is the fewest of them that are priced around one bin.
+	leastPairs = 128
+	// stalledBins is the number of bins for each move of a sweep below which another does not pay.
+	// A sampled sweep can always find a little more.
+	stalledBins = 32
 	// leastTargets keeps the sample of a very large problem wide enough to hold a good target.
 	leastTargets = 16
 	// mostItems bounds the look at a crowded bin.
@@ -26,34 +33,41 @@ const (
 	keptShare = 0.8
 )
 
-// Descend makes improving moves until it finds none. It takes the largest gains first, so that it
-// gets far with few moves and spends a budget well. Simple moves come before pairs.
-// If progress is not nil, it is called now and then.
+// Slide makes improving shifts and handovers until it finds none. It takes the largest gains first,
+// so that it gets far with few moves and spends a budget well. If progress is not nil, it is called
+// now and then.
+func (s *State) Slide(ctx context.Context, progress func()) { newDescent(s, progress).settle(ctx) }
+
+// Descend slides, and then goes on with exchanges and chains of two items as well.
 func (s *State) Descend(ctx context.Context, progress func()) {
-	d := descent{State: s, progress: progress, visits: make([]uint32, s.Bins), effort: max(sweepEffort/max(s.Bins, 1), 1024)}
+	d := newDescent(s, progress)
+	d.settle(ctx)
+	d.pairs = true
+	d.settle(ctx)
+}
+
+func newDescent(s *State, progress func()) *descent {
+	d := &descent{State: s, progress: progress, visits: make([]uint32, s.Bins)}
 	if s.Appetite != nil {
 		d.appetite = make([]float64, s.Bins)
 		for bin := range d.appetite {
 			d.appetite[bin] = s.Appetite(s, int32(bin))
 		}
 	}
+	return d
+}
+
+func (d *descent) settle(ctx context.Context) {
 	for ctx.Err() == nil {
-		mark := s.Mark()
-		d.sweep(ctx)
-		// A sampled sweep can always find a little more, so stop when it no longer pays.
-		made := s.Mark() - mark
-		switch stalled := made*1000 <= s.Bins; {
-		case stalled && d.pairs:
+		mark := d.Mark()
+		if d.sweep(ctx); (d.Mark()-mark)*stalledBins <= d.Bins {
 			return
-		case stalled:
-			d.pairs = true
 		}
 	}
 }
 
 type descent struct {
 	*State
-	effort   int // the moves of each sort to price around one bin
 	pairs    bool
 	progress func()
 	appetite []float64
@@ -142,7 +156,7 @@ func (d *descent) lookAround(sc *scout, bin int32) {
 		sc.tryHandovers(item)
 	}
 	sc.items = sc.movable(bin, mostItems, sc.items[:0])
-	width := max(d.effort/max(len(d.members[bin]), 1), leastTargets)
+	width := max(sweepEffort/d.Bins/max(len(d.members[bin]), 1), leastTargets)
 	var targets []int32
 	for i, item := range sc.items {
 		if i == 0 || d.List[item] != d.List[sc.items[i-1]] {
@@ -151,40 +165,55 @@ func (d *descent) lookAround(sc *scout, bin int32) {
 		sc.tryShifts(item, targets)
 	}
 	if d.pairs && !sc.found() && len(sc.items) > 0 {
-		d.tryPairs(sc, bin, 0)
+		d.tryPairs(sc, bin, false)
 		if !sc.found() {
-			d.tryPairs(sc, bin, d.effort/len(sc.items)/len(sc.items)/d.Bins+1)
+			d.tryPairs(sc, bin, true)
 		}
 	}
 }
 
 // tryPairs tries the items of a bin in the place of other items. Those are sent back in exchange
-// or, when onward is positive, to that many other bins.
-func (d *descent) tryPairs(sc *scout, bin int32, onward int) {
-	width := max(d.effort/len(sc.items)/len(sc.items)/max(onward, 1), 1)
-	crowd := max(d.effort/len(sc.items)/width, len(sc.items))
-	var targets []int32
-	for i, item := range sc.items {
-		if i == 0 || d.List[item] != d.List[sc.items[i-1]] {
-			targets = sc.sample(d.Targets(item), width, d.appetite)
-			sc.others = sc.others[:0]
-			for _, target := range targets {
-				if target != bin {
-					sc.others = sc.movable(target, len(sc.others)+crowd, sc.others)
+// or, in a chain, on to a third bin. If there are too many such pairs, it draws some.
+func (d *descent) tryPairs(sc *scout, bin int32, chain bool) {
+	effort, pairs := max(pairEffort/d.Bins, leastPairs), len(sc.items)*len(d.At)
+	if chain {
+		pairs *= d.Bins
+	}
+	if pairs > effort {
+		d.drawPairs(sc, bin, chain, effort)
+		return
+	}
+	for _, item := range sc.items {
+		for _, target := range d.Targets(item) {
+			sc.others = sc.movable(target, mostItems, sc.others[:0])
+			for _, other := range sc.others {
+				if !chain {
+					sc.tryPair(item, other, bin)
+					continue
 				}
-			}
-		}
-		for _, other := range sc.others {
-			if onward == 0 {
-				sc.tryPair(item, other, bin)
-				continue
-			}
-			for _, third := range sc.sample(d.Targets(other), onward, d.appetite) {
-				if third != bin && third != d.At[other].Bin {
+				for _, third := range d.Targets(other) {
 					sc.tryPair(item, other, third)
 				}
 			}
 		}
+	}
+}
+
+func (d *descent) drawPairs(sc *scout, bin int32, chain bool, effort int) {
+	for i := range effort {
+		item := sc.items[sc.draw(len(sc.items))]
+		members := d.members[sc.pick(d.Targets(item), d.appetite, i%2 == 0 && !chain)]
+		if len(members) == 0 {
+			continue
+		}
+		other, onward := members[sc.draw(len(members))], bin
+		if len(d.Targets(other)) == 0 {
+			continue
+		}
+		if chain {
+			onward = sc.pick(d.Targets(other), d.appetite, true)
+		}
+		sc.tryPair(item, other, onward)
 	}
 }
 

@@ -64,7 +64,7 @@ func (sc *scout) movable(bin int32, limit int, items []int32) []int32 {
 	}
 	for i := 0; i < len(members) && len(items) < limit; i++ {
 		item := members[(i+offset)%len(members)]
-		if sc.List[item] == Fixed {
+		if len(sc.Targets(item)) == 0 {
 			continue
 		}
 		if sc.Kind != nil && sc.Kind[item] > 0 && sc.At[item] == sc.Home[item] {
@@ -86,15 +86,20 @@ func (sc *scout) sample(list []int32, n int, appetite []float64) []int32 {
 	}
 	sc.targets = sc.targets[:0]
 	for i := range n {
-		bin := list[sc.draw(len(list))]
-		for round := 1; round < tournament && appetite != nil && i%4 != 3; round++ {
-			if rival := list[sc.draw(len(list))]; appetite[rival] > appetite[bin] {
-				bin = rival
-			}
-		}
-		sc.targets = append(sc.targets, bin)
+		sc.targets = append(sc.targets, sc.pick(list, appetite, i%4 != 3))
 	}
 	return sc.targets
+}
+
+// pick draws a bin from a list: the hungriest of a few, if asked to and appetites are known.
+func (sc *scout) pick(list []int32, appetite []float64, hungry bool) int32 {
+	bin := list[sc.draw(len(list))]
+	for round := 1; round < tournament && hungry && appetite != nil; round++ {
+		if rival := list[sc.draw(len(list))]; appetite[rival] > appetite[bin] {
+			bin = rival
+		}
+	}
+	return bin
 }
 
 // gangOf returns the items that may have to travel with one, until the next call.
@@ -163,6 +168,9 @@ func (sc *scout) followHandover(item, bin int32) {
 
 // tryPair sends one item to another's bin, and that one on to a third or back in exchange.
 func (sc *scout) tryPair(item, other, onward int32) {
+	if there := sc.At[other].Bin; there == sc.At[item].Bin || there == onward {
+		return
+	}
 	sc.move.reset()
 	sc.move.send(item, sc.At[other].Bin)
 	sc.move.send(other, onward)

@@ -1,0 +1,95 @@
+package plan_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+const stage = `
+settings: {metrics: {m: {buffer: 20%}}}
+nodes:
+  - {name: a, capacity: {m: 10}, faultDomain: /1}
+  - {name: b, capacity: {m: 10}, faultDomain: /2}
+  - {name: c, capacity: {m: 10}, faultDomain: /2}
+  - {name: paused, state: paused, faultDomain: /1}
+  - {name: down, state: down, faultDomain: /1}
+services:
+  - {name: x, load: {m: 5}, placement: [a]}
+  - {name: y, load: {m: 6}, placement: [b]}
+  - {name: z, load: {m: 3}, placement: [c]}
+  - {name: left, placement: [a]}
+  - {name: right, placement: [b]}
+  - {name: hand, placement: [a]}
+  - {name: glove, placement: [a]}
+  - {name: picky, constraint: NodeName == a, placement: [a]}
+  - {name: pinned, moveCost: pinned, placement: [a]}
+  - {name: odd, unmodelled: [a device], placement: [a]}
+  - {name: kept, placement: [paused]}
+  - {name: waits, ha: false, placement: [down]}
+  - {name: db, stateful: true, placement: [a, b]}
+  - {name: extra, stateful: true, replicas: 1, placement: [a, b]}
+  - {name: fresh, stateful: true, replicas: 2}
+affinity: [{apart: [left, right]}, {together: [hand, glove]}]
+`
+
+// stepsOf reads steps written as "WAVE PHASE ACTION SERVICE FROM TO", where a * marks a primary.
+func stepsOf(t *testing.T, text string) []plan.Step {
+	t.Helper()
+	var steps []plan.Step
+	for line := range strings.SplitSeq(text, ";") {
+		var s plan.Step
+		if _, err := fmt.Sscan(line, &s.Wave, &s.Phase, &s.Action, &s.Service, &s.From, &s.To); err != nil {
+			t.Fatal(err)
+		}
+		s.Service, s.Primary = strings.CutSuffix(s.Service, "*")
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+func TestReplayJudgesSteps(t *testing.T) {
+	c, err := cluster.Parse("stage.yaml", []byte(stage))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for steps, want := range map[string]string{
+		"1 repair move y b c; 2 repair move x a b":        "",
+		"1 repair move y b c; 1 repair move x a b":        "over its m capacity",
+		"1 balance move y b c":                            "over its m capacity",
+		"2 repair move y b c; 1 repair move x a b":        "listed after",
+		"1 repair move z c a; 1 repair move z a b":        "another step",
+		"1 repair move right b c; 2 repair move left a b": "",
+		"1 repair move right b c; 1 repair move left a b": "must not share",
+		"1 repair move hand a b; 1 repair move glove a b": "",
+		"1 repair move hand a b; 2 repair move glove a b": "must share",
+		"1 repair move db* a c":                           "fault domains",
+		"1 repair move db b a":                            "different nodes",
+		"1 repair move picky a b":                         "not eligible",
+		"1 repair move left a paused":                     "not eligible",
+		"1 repair move pinned a b":                        "pinned",
+		"1 repair move odd a b":                           "cannot model",
+		"1 repair move kept paused b":                     "paused",
+		"1 place move waits down b":                       "waits",
+		"1 repair move x b c":                             "no such replica",
+		"1 repair move nobody a b":                        "no such partition",
+		"1 repair move x a nowhere":                       "no node",
+		"1 repair shove x a c":                            "no such action",
+		"1 place add x - c":                               "no such replica",
+		"1 place add fresh - a; 2 place add fresh - b":    "",
+		"1 place add fresh - a; 1 place add fresh - b":    "depend on the order",
+		"1 place drop db b -":                             "not surplus",
+		"1 place drop extra* a -":                         "handed over",
+		"1 place swap extra* a b; 2 place drop extra a -": "",
+		"1 balance swap db* b a":                          "no such replica",
+		"1 balance swap db* a c":                          "no secondary",
+	} {
+		_, err := plan.Replay(c, stepsOf(t, steps))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", steps, err, want)
+		}
+	}
+}
