@@ -1,0 +1,14 @@
+//go:build !linux
+
+package process
+
+import (
+	"errors"
+	"time"
+)
+
+func startKeeper() (*keeper, error) { return nil, errors.New("running commands needs Linux") }
+
+func leaseClock(time.Time) time.Duration { return 0 }
+
+func killSession(int) {}

@@ -1,0 +1,229 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Runner starts commands. Its zero value is ready, and it is safe for concurrent use.
+type Runner struct {
+	mu      sync.Mutex
+	idle    []*keeper // the most recently used is last
+	running map[*Process]struct{}
+	closed  bool
+	busy    sync.WaitGroup
+	census  census
+	cgroups cgroups
+}
+
+// idleFor is how long an unused keeper is kept. Starting one costs milliseconds; holding one, megabytes.
+const idleFor = 5 * time.Second
+
+// sampleEvery is how often a tree's memory is summed to find its peak.
+const sampleEvery = time.Second
+
+// Process is a started command.
+type Process struct {
+	// PID is that of the command itself.
+	PID int
+	// Limited reports whether the limits that it was given are enforced.
+	Limited bool
+
+	runner *Runner
+	done   chan struct{}
+	result Result
+
+	mu      sync.Mutex
+	keeper  *keeper // nil once it has ended
+	sampler *time.Timer
+	peak    int64
+}
+
+// Start starts a command. An error means that it did not run.
+func (r *Runner) Start(spec Spec) (*Process, error) {
+	if len(spec.Argv) == 0 {
+		return nil, errors.New("there is no command to run")
+	}
+	spec = spec.withDefaults()
+	spec.Env = cleanEnv(spec.Env)
+	start := order{Start: &spec, Lease: leaseClock(spec.Lease)}
+	if spec.Limits != (Limits{}) {
+		start.Cgroups = r.cgroups.parents()
+	}
+	k, err := r.engage(start)
+	if err != nil {
+		return nil, err
+	}
+	began, err := k.receive()
+	if err != nil {
+		k.dismiss()
+		r.busy.Done()
+		return nil, fmt.Errorf("the keeper process ended: %w", err)
+	}
+	if began.Error != "" {
+		r.release(k)
+		r.busy.Done()
+		return nil, errors.New(began.Error)
+	}
+	p := &Process{PID: began.PID, Limited: began.Limited, runner: r, keeper: k, done: make(chan struct{})}
+	p.mu.Lock()
+	p.sampler = time.AfterFunc(sampleEvery, func() { p.Usage() })
+	p.mu.Unlock()
+	r.watch(p, k)
+	return p, nil
+}
+
+// engage hands an order to an idle keeper, or else to a new one.
+func (r *Runner) engage(start order) (*keeper, error) {
+	r.mu.Lock()
+	if r.closed {
+		r.mu.Unlock()
+		return nil, errors.New("shutting down")
+	}
+	r.busy.Add(1)
+	r.mu.Unlock()
+	for k := r.takeIdle(); k != nil; k = r.takeIdle() {
+		if k.send(start) == nil {
+			return k, nil
+		}
+		k.dismiss() // it was killed while idle
+	}
+	k, err := startKeeper()
+	if err == nil {
+		if err = k.send(start); err == nil {
+			return k, nil
+		}
+		k.dismiss()
+	}
+	r.busy.Done()
+	return nil, err
+}
+
+func (r *Runner) takeIdle() *keeper {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.idle) == 0 {
+		return nil
+	}
+	k := r.idle[len(r.idle)-1]
+	r.idle = r.idle[:len(r.idle)-1]
+	k.retire.Stop()
+	return k
+}
+
+func (r *Runner) release(k *keeper) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.idle = append(r.idle, k)
+	k.retire = time.AfterFunc(idleFor, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if i := slices.Index(r.idle, k); i >= 0 {
+			r.idle = slices.Delete(r.idle, i, i+1)
+			k.dismiss()
+		}
+	})
+}
+
+func (r *Runner) watch(p *Process, k *keeper) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running == nil {
+		r.running = map[*Process]struct{}{}
+	}
+	r.running[p] = struct{}{}
+	if r.closed {
+		p.Stop()
+	}
+	started := time.Now()
+	go func() {
+		defer r.busy.Done()
+		end, err := k.receive()
+		p.mu.Lock()
+		p.sampler.Stop()
+		p.keeper, p.result = nil, end.Result
+		if !end.PeakIsFloor || p.peak == 0 {
+			p.peak = max(p.peak, end.Result.PeakMemory)
+		}
+		p.result.PeakMemory = p.peak
+		p.mu.Unlock()
+		if err != nil {
+			p.result = Result{ExitCode: -1, Abandoned: true, Started: started, Ended: time.Now()}
+			killSession(p.PID)
+			k.dismiss()
+		} else {
+			k.reaped += p.result.CPU
+			r.release(k)
+		}
+		r.mu.Lock()
+		delete(r.running, p)
+		r.mu.Unlock()
+		close(p.done)
+	}()
+}
+
+// Close stops all that still runs, and returns when it has ended.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	r.closed = true
+	for p := range r.running {
+		p.Stop()
+	}
+	r.mu.Unlock()
+	r.busy.Wait()
+	for k := r.takeIdle(); k != nil; k = r.takeIdle() {
+		k.dismiss()
+	}
+}
+
+// Done is closed when the whole tree has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for the whole tree to end. What the command leaves behind gets a second to finish, and
+// is then stopped.
+func (p *Process) Wait() Result {
+	<-p.done
+	return p.result
+}
+
+// Stop sends TERM to the whole tree, and KILL after the grace period. It does not wait.
+func (p *Process) Stop() { p.tell(order{Stop: true}) }
+
+// Kill is Stop without the grace period.
+func (p *Process) Kill() { p.tell(order{Stop: true, Kill: true}) }
+
+// Renew moves the end of the lease. The zero time lifts it.
+func (p *Process) Renew(lease time.Time) { p.tell(order{Lease: leaseClock(lease)}) }
+
+func (p *Process) tell(o order) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.keeper != nil {
+		_ = p.keeper.send(o) // a keeper that is gone is noticed by the reader
+	}
+}
+
+// Usage measures the tree. It is zero once that has ended.
+func (p *Process) Usage() Usage {
+	table := p.runner.census.recent()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.keeper == nil {
+		return Usage{}
+	}
+	p.sampler.Reset(sampleEvery)
+	if !slices.Contains(table.children[p.keeper.pid], p.PID) {
+		return Usage{} // the census is older than the command, or the command is just ending
+	}
+	use := Usage{CPU: max(table.entries[p.keeper.pid].childCPU-p.keeper.reaped, 0)}
+	for _, pid := range table.descendants(p.keeper.pid) {
+		e := table.entries[pid]
+		use.CPU += e.cpu + e.childCPU
+		use.Memory += e.resident
+	}
+	p.peak = max(p.peak, use.Memory)
+	return use
+}
