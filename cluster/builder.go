@@ -33,6 +33,7 @@ type Builder struct {
 	nodes      list[Node]
 	services   list[Service]
 	affinities list[Affinity]
+	caveats    []string
 	err        error
 }
 
@@ -81,6 +82,7 @@ func (b *Builder) Build() (*Cluster, error) {
 		Nodes:      b.nodes.values(),
 		Services:   b.services.values(),
 		Affinities: b.affinities.values(),
+		Caveats:    b.caveats,
 	}
 	for metric, use := range b.decoder.units {
 		if use.bytes {
@@ -134,6 +136,8 @@ func (b *Builder) readEntry(s *source, entry document.Entry) *fault {
 	switch entry.Key {
 	case schemaKey:
 		return nil
+	case caveatsKey:
+		return b.readCaveats(entry).under(caveatsKey)
 	case settingsKey:
 		s.settings = entry.Value
 		return settingsCodec.read(&b.decoder, &s.settings, &b.settings).under(settingsKey)
@@ -145,6 +149,17 @@ func (b *Builder) readEntry(s *source, entry document.Entry) *fault {
 		return b.affinities.read(&b.decoder, s, entry)
 	}
 	return unknownKey(entry.Key, topKeys)
+}
+
+// readCaveats adds to those of earlier sources, as no overlay makes up for what they lacked.
+func (b *Builder) readCaveats(entry document.Entry) *fault {
+	if entry.Kind == document.Null {
+		return nil
+	}
+	var more []string
+	f := textList.read(&b.decoder, &entry.Value, &more)
+	b.caveats = append(b.caveats, more...)
+	return f
 }
 
 func checkVersion(v *value) *fault {

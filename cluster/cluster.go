@@ -10,6 +10,9 @@ type Cluster struct {
 	Nodes      []Node
 	Services   []Service
 	Affinities []Affinity
+	// Caveats are what every answer must state, such as what the source could not show. Each is a
+	// clause, with no capital and no full stop. They change no verdict.
+	Caveats []string
 
 	// ByteMetrics holds the metrics that count bytes, so that they are shown with byte units.
 	ByteMetrics map[string]bool
@@ -35,6 +38,8 @@ type Node struct {
 	// Reserved is the part of Capacity that is kept for the host itself.
 	Reserved Amounts
 	State    NodeState
+	// Votes is the node's part in the platform's own [Quorum].
+	Votes int
 	// Incomplete says what the source did not know about the node or its load. Such a node takes
 	// no replicas, and its group is never said to survive.
 	Incomplete string

@@ -19,12 +19,14 @@ const (
 	nodesKey    = "nodes"
 	servicesKey = "services"
 	affinityKey = "affinity"
+	caveatsKey  = "caveats"
 )
 
-var topKeys = []string{schemaKey, versionKey, settingsKey, nodesKey, servicesKey, affinityKey}
+var topKeys = []string{schemaKey, versionKey, caveatsKey, settingsKey, nodesKey, servicesKey, affinityKey}
 
 var settingsCodec = record(
 	key("reserve", optional(wholeNumber), func(s *Settings) **int { return &s.Reserve }),
+	key("quorumDevice", quorumDeviceCodec, func(s *Settings) *QuorumDevice { return &s.QuorumDevice }),
 	key("vmOverhead", memoryQuantity, func(s *Settings) *float64 { return &s.VMOverhead }),
 	key("balancePerNodeType", flag, func(s *Settings) *bool { return &s.BalancePerNodeType }),
 	key("minBalancingInterval", interval, func(s *Settings) **time.Duration { return &s.MinBalancingInterval }),
@@ -34,6 +36,11 @@ var settingsCodec = record(
 		func(s *Settings) *map[string]MetricSettings { return &s.Metrics }),
 	key("nodeTypes", mapOf[map[string]NodeTypeSettings](present(nodeTypeCodec)),
 		func(s *Settings) *map[string]NodeTypeSettings { return &s.NodeTypes }),
+)
+
+var quorumDeviceCodec = record(
+	key("votes", omitZero(wholeNumber), func(d *QuorumDevice) *int { return &d.Votes }),
+	key("down", flag, func(d *QuorumDevice) *bool { return &d.Down }),
 )
 
 var metricCodec = record(
@@ -67,6 +74,7 @@ var nodeCodec = record(
 	key("capacity", amounts, func(n *Node) *Amounts { return &n.Capacity }),
 	key("reserved", amounts, func(n *Node) *Amounts { return &n.Reserved }),
 	key("state", enum(Down), func(n *Node) *NodeState { return &n.State }),
+	key("votes", omitZero(wholeNumber), func(n *Node) *int { return &n.Votes }),
 	key("incomplete", optionalText, func(n *Node) *string { return &n.Incomplete }),
 )
 
@@ -79,6 +87,7 @@ var serviceCodec = record(
 	key("secondaryLoad", amounts, func(s *Service) *Amounts { return &s.SecondaryLoad }),
 	key("weights", mapOf[map[string]Weight](enum(WeightHigh)), func(s *Service) *map[string]Weight { return &s.Weights }),
 	key("constraint", optionalText, func(s *Service) *string { return &s.Constraint }),
+	key("preferredNodes", mapOf[map[string]int](wholeNumber), func(s *Service) *map[string]int { return &s.PreferredNodes }),
 	key("domainSpread", enum(SpreadQuorumSafe), func(s *Service) *DomainSpread { return &s.Domains.Spread }),
 	key("requiredDomains", textList, func(s *Service) *[]string { return &s.Domains.Required }),
 	key("forbiddenDomains", textList, func(s *Service) *[]string { return &s.Domains.Forbidden }),

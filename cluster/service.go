@@ -15,8 +15,11 @@ type Service struct {
 	Weights map[string]Weight
 	// Constraint limits the nodes that the service may run on; see [ParseConstraint].
 	Constraint string
-	Domains    DomainPolicy
-	MoveCost   MoveCost
+	// PreferredNodes gives nodes a priority, from 0 up; those not named come below. The service
+	// should be on a node as high as the highest that can take it. The rule is always soft.
+	PreferredNodes map[string]int
+	Domains        DomainPolicy
+	MoveCost       MoveCost
 	// Unprotected replicas are not restarted after a failure; they wait for their node.
 	Unprotected bool
 	// Stopped replicas keep their room, as someone may start them, but balancing neither weighs

@@ -8,7 +8,8 @@ import (
 // Settings say what a good arrangement is. A nil pointer stands for the default.
 type Settings struct {
 	// Reserve is the number of node failures to survive; see [Settings.FailuresToSurvive].
-	Reserve *int
+	Reserve      *int
+	QuorumDevice QuorumDevice
 	// VMOverhead is added to the memory of every replica by the classic failover checks.
 	VMOverhead         float64
 	BalancePerNodeType bool
@@ -131,9 +132,10 @@ const (
 	RuleUpgradeDomains   Rule = "upgradeDomains"
 	RulePreferredPrimary Rule = "preferredPrimary"
 	RuleCapacity         Rule = "capacity"
+	RulePreferredNodes   Rule = "preferredNodes" // always soft
 )
 
-// Rules lists the placement rules in the order that explanations apply them.
+// Rules lists the placement rules that can rule out a node, in the order that explanations apply them.
 func Rules() []Rule {
 	return []Rule{
 		RuleNodeState, RuleConstraint, RuleDomainPolicy, RuleOnePerNode, RuleAffinity,
@@ -154,10 +156,10 @@ const (
 func (s Strength) String() string { return [...]string{"", "hard", "soft"}[s] }
 
 // IsHard reports whether a rule is hard. By default all are but upgrade domains and preferred
-// primaries.
+// primaries and nodes.
 func (s *Settings) IsHard(r Rule) bool {
 	if strength := s.Rules[r]; strength != StrengthUnset && r != RuleNodeState {
 		return strength == Hard
 	}
-	return r != RuleUpgradeDomains && r != RulePreferredPrimary
+	return r != RuleUpgradeDomains && r != RulePreferredPrimary && r != RulePreferredNodes
 }

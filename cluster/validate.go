@@ -56,6 +56,9 @@ func (c *Cluster) validate() *fault {
 			return f.of(servicesKey, i, c.Services[i].Name)
 		}
 	}
+	if c.Settings.QuorumDevice.Votes > 0 && c.Quorum().Total == c.Settings.QuorumDevice.Votes {
+		return faultf("no node has `votes`, so the device would decide alone").under("quorumDevice").under(settingsKey)
+	}
 	names := map[string]struct{}{}
 	for i := range c.Affinities {
 		if f := v.affinity(&c.Affinities[i], names); f != nil {
@@ -75,6 +78,7 @@ func (v *validator) metricCount() *fault {
 func (v *validator) settings(s *Settings) *fault {
 	return cmp.Or(
 		checkCount(s.FailuresToSurvive(), MaxNodes).under("reserve"),
+		checkCount(s.QuorumDevice.Votes, MaxVotes).under("votes").under("quorumDevice"),
 		checkQuantity(s.VMOverhead).under("vmOverhead"),
 		checkInterval(s.MinBalancingInterval),
 		checkEnum(s.DomainSpread, SpreadQuorumSafe).under("domainSpread"),
@@ -137,6 +141,7 @@ func (v *validator) node(n *Node) *fault {
 		checkDomain(n.FaultDomain).under("faultDomain"),
 		checkText(n.UpgradeDomain).under("upgradeDomain"),
 		checkEnum(n.State, Down).under("state"),
+		checkCount(n.Votes, MaxVotes).under("votes"),
 		eachEntry(n.Labels, func(name, _ string) *fault { return checkName(name) }).under("labels"),
 		eachEntry(n.Capacity, func(metric string, amount float64) *fault {
 			return cmp.Or(v.declare(metric), checkQuantity(amount))
@@ -203,6 +208,7 @@ func (v *validator) service(s *Service) *fault {
 		v.load(s.Load).under("load"),
 		v.load(s.SecondaryLoad).under("secondaryLoad"),
 		v.constraint(s.Constraint).under("constraint"),
+		v.preferredNodes(s).under("preferredNodes"),
 		checkDomainPolicy(&s.Domains),
 		checkEnum(s.MoveCost, CostPinned).under("moveCost"),
 		eachEntry(s.Weights, func(metric string, w Weight) *fault {
@@ -263,6 +269,21 @@ func (v *validator) constraint(text string) *fault {
 	}
 	v.constraints[text] = true
 	return nil
+}
+
+func (v *validator) preferredNodes(s *Service) *fault {
+	if len(s.PreferredNodes) == 0 {
+		return nil
+	}
+	if s.Replicas == OnEveryNode {
+		return faultf("a service with `replicas: all` cannot prefer some nodes; give it a constraint")
+	}
+	return eachEntry(s.PreferredNodes, func(node string, priority int) *fault {
+		if _, ok := v.nodes[node]; !ok {
+			return unknownNode(node, v.nodes)
+		}
+		return checkQuantity(float64(priority))
+	})
 }
 
 func checkDomainPolicy(p *DomainPolicy) *fault {

@@ -27,6 +27,7 @@ func (c *Cluster) entries(yield func(document.Entry, error) bool) {
 		return v.Kind == document.Null || yield(document.Entry{Value: v, First: first}, nil)
 	}
 	_ = emit(versionKey, integerValue(fileVersion), 0) &&
+		emit(caveatsKey, textList.write(e, &c.Caveats), 0) &&
 		emit(settingsKey, settingsCodec.write(e, &c.Settings), 0) &&
 		emitList(emit, nodesKey, e, nodeCodec, c.Nodes) &&
 		emitList(emit, servicesKey, e, serviceCodec, c.Services) &&

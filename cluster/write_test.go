@@ -95,6 +95,7 @@ func drawCluster(t *rapid.T) *Cluster {
 			Name: node, Type: maybe(t, name()), FaultDomain: maybe(t, "fd:/a/b"), UpgradeDomain: maybe(t, name()),
 			Labels:   maybe(t, rapid.MapOfN(names, trickyText, 1, 9).Draw(t, "labels")),
 			Capacity: capacity, Reserved: maybe(t, capacity), State: drawEnum(t, Up, Down), Incomplete: trickyText.Draw(t, "incomplete"),
+			Votes: maybe(t, 2),
 		})
 	}
 	for _, service := range services {
@@ -107,6 +108,9 @@ func drawCluster(t *rapid.T) *Cluster {
 			MoveCost:   drawEnum(t, CostLow, CostPinned), Unprotected: maybe(t, true), Stopped: maybe(t, true),
 			Unmodelled: maybe(t, rapid.SliceOfN(trickyText, 1, 9).Draw(t, "unmodelled")),
 		}
+		if s.Replicas != OnEveryNode {
+			s.PreferredNodes = maybe(t, map[string]int{nodes[0]: 0, nodes[1]: 3})
+		}
 		if s.Stateful {
 			s.SecondaryLoad = amounts()
 		}
@@ -114,6 +118,10 @@ func drawCluster(t *rapid.T) *Cluster {
 			s.Placement = append(s.Placement, Replica{node, maybe(t, s.PartitionCount()-1), amounts()})
 		}
 		c.Services = append(c.Services, s)
+	}
+	c.Caveats = maybe(t, rapid.SliceOfN(trickyText, 1, 9).Draw(t, "caveats"))
+	if c.Quorum().Total > 0 {
+		c.Settings.QuorumDevice = QuorumDevice{maybe(t, 1), maybe(t, true)}
 	}
 	apart := maybe(t, true)
 	c.Affinities = maybe(t, []Affinity{

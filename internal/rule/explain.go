@@ -77,6 +77,8 @@ func (m *Model) DescribeSite(site Site, replica, node int32) string {
 		return fmt.Sprintf("%s does not match the constraint %s", name, service.Constraint)
 	case DomainPolicy:
 		return name + " is not in a domain that the service may use"
+	case PreferredNodes:
+		return fmt.Sprintf("%s prefers another node to %s", service.Name, name)
 	}
 	return fmt.Sprintf("%s is outside the primary's preferred domain, %s", name, List(service.Domains.PreferredPrimary))
 }

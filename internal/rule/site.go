@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,10 +16,11 @@ const (
 	Constraint Site = 1 << iota
 	DomainPolicy
 	PreferredPrimary
+	PreferredNodes
 )
 
 // Sites lists the site rules, one by one.
-func Sites() []Site { return []Site{Constraint, DomainPolicy, PreferredPrimary} }
+func Sites() []Site { return []Site{Constraint, DomainPolicy, PreferredPrimary, PreferredNodes} }
 
 // Rule names a single site rule.
 func (s Site) Rule() cluster.Rule {
@@ -27,6 +29,8 @@ func (s Site) Rule() cluster.Rule {
 		return cluster.RuleConstraint
 	case DomainPolicy:
 		return cluster.RuleDomainPolicy
+	case PreferredNodes:
+		return cluster.RulePreferredNodes
 	}
 	return cluster.RulePreferredPrimary
 }
@@ -55,13 +59,17 @@ func (c *Class) Breaks(at Spot) Site {
 // Allows reports whether a replica at a spot would keep every hard site rule.
 func (c *Class) Allows(at Spot) bool { return c.Breaks(at)&c.Hard == 0 }
 
-type classKey struct{ constraint, required, forbidden, preferred string }
+type classKey struct{ constraint, required, forbidden, preferred, priorities string }
 
 func (m *Model) classOf(service *cluster.Service, known map[classKey]int32) (int32, error) {
 	policy := &service.Domains
 	key := classKey{
 		service.Constraint,
 		strings.Join(policy.Required, "\n"), strings.Join(policy.Forbidden, "\n"), strings.Join(policy.PreferredPrimary, "\n"),
+		"",
+	}
+	if len(service.PreferredNodes) > 0 {
+		key.priorities = fmt.Sprintf("%#v", service.PreferredNodes) // in the order of the keys
 	}
 	if class, ok := known[key]; ok {
 		return class, nil
@@ -71,11 +79,11 @@ func (m *Model) classOf(service *cluster.Service, known map[classKey]int32) (int
 		return 0, err
 	}
 	known[key] = int32(len(m.Classes))
-	m.Classes = append(m.Classes, m.newClass(constraint, policy))
+	m.Classes = append(m.Classes, m.newClass(constraint, policy, service.PreferredNodes))
 	return known[key], nil
 }
 
-func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainPolicy) Class {
+func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainPolicy, priorities map[string]int) Class {
 	class := Class{constraint: constraint, breaks: make([]Site, len(m.Cluster.Nodes))}
 	for _, site := range Sites() {
 		if m.Cluster.Settings.IsHard(site.Rule()) {
@@ -97,11 +105,34 @@ func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainP
 			class.Eligible = append(class.Eligible, at.Node)
 		}
 	}
+	m.markLessPreferred(&class, priorities)
 	class.Suited = class.Eligible
 	if unsuited := func(node int32) bool { return class.Breaks(Spot{Node: node}) != 0 }; slices.ContainsFunc(class.Eligible, unsuited) {
 		class.Suited = slices.DeleteFunc(slices.Clone(class.Eligible), unsuited)
 	}
 	return class
+}
+
+// markLessPreferred finds the nodes whose priority is below that of some eligible node.
+func (m *Model) markLessPreferred(class *Class, priorities map[string]int) {
+	if len(priorities) == 0 {
+		return
+	}
+	rank := func(node int32) int {
+		if priority, named := priorities[m.Cluster.Nodes[node].Name]; named {
+			return priority + 1
+		}
+		return 0
+	}
+	best := 0
+	for _, node := range class.Eligible {
+		best = max(best, rank(node))
+	}
+	for node := range int32(len(class.breaks)) {
+		if rank(node) < best {
+			class.breaks[node] |= PreferredNodes
+		}
+	}
 }
 
 func outside(node *cluster.Node, domains []string) bool {
