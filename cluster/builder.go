@@ -77,6 +77,16 @@ func (b *Builder) Build() (*Cluster, error) {
 	case len(b.nodes.items) == 0:
 		return nil, b.locate(faultf("the cluster has no nodes").under(nodesKey))
 	}
+	c := b.Draft()
+	if f := cmp.Or(b.nodes.stray(b.sources), b.services.stray(b.sources), c.validate()); f != nil {
+		return nil, b.locate(f)
+	}
+	return c, nil
+}
+
+// Draft returns what has been read so far, unchecked. It is for a part of a cluster, which need not
+// be valid alone.
+func (b *Builder) Draft() *Cluster {
 	c := &Cluster{
 		Settings:   b.settings,
 		Nodes:      b.nodes.values(),
@@ -92,10 +102,7 @@ func (b *Builder) Build() (*Cluster, error) {
 			c.ByteMetrics[metric] = true
 		}
 	}
-	if f := cmp.Or(b.nodes.stray(b.sources), b.services.stray(b.sources), c.validate()); f != nil {
-		return nil, b.locate(f)
-	}
-	return c, nil
+	return c
 }
 
 func (b *Builder) read(s *source) error {
@@ -104,7 +111,7 @@ func (b *Builder) read(s *source) error {
 		b.nodes = list[Node]{key: nodesKey, codec: nodeCodec, limit: MaxNodes, defining: []string{"capacity"}}
 		b.services = list[Service]{
 			key: servicesKey, codec: serviceCodec, limit: MaxReplicas,
-			defining: []string{"load", "replicas", "partitions", "placement"},
+			defining: []string{"load", "replicas", "partitions", "placement", "run"},
 		}
 		b.affinities = list[Affinity]{key: affinityKey, codec: affinityCodec, limit: MaxReplicas}
 	}

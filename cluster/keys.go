@@ -36,6 +36,7 @@ var settingsCodec = record(
 		func(s *Settings) *map[string]MetricSettings { return &s.Metrics }),
 	key("nodeTypes", mapOf[map[string]NodeTypeSettings](present(nodeTypeCodec)),
 		func(s *Settings) *map[string]NodeTypeSettings { return &s.NodeTypes }),
+	key("loop", loopCodec, func(s *Settings) *LoopSettings { return &s.Loop }),
 )
 
 var quorumDeviceCodec = record(
@@ -96,6 +97,12 @@ var serviceCodec = record(
 	key("ha", negatedFlag, func(s *Service) *bool { return &s.Unprotected }),
 	key("stopped", flag, func(s *Service) *bool { return &s.Stopped }),
 	key("unmodelled", textList, func(s *Service) *[]string { return &s.Unmodelled }),
+	process("run", command, func(p *Process) *Command { return &p.Run }),
+	process("ready", command, func(p *Process) *Command { return &p.Ready }),
+	process("env", mapOf[map[string]string](labelValue), func(p *Process) *map[string]string { return &p.Env }),
+	process("dir", optionalText, func(p *Process) *string { return &p.Dir }),
+	process("readyTimeout", interval, func(p *Process) **time.Duration { return &p.ReadyTimeout }),
+	process("stopGrace", interval, func(p *Process) **time.Duration { return &p.StopGrace }),
 	key("placement", listOf(replicaCodec), func(s *Service) *[]Replica { return &s.Placement }),
 )
 

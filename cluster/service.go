@@ -29,6 +29,8 @@ type Service struct {
 	// moved and, if it is protected, never said to survive.
 	Unmodelled []string
 	Placement  []Replica
+	// Process is set for a service that agents run.
+	Process *Process
 }
 
 // PartitionCount is the number of partitions, with the default applied.

@@ -20,6 +20,7 @@ type Settings struct {
 	DomainSpread         DomainSpread
 	// Rules makes rules hard or soft; see [Settings.IsHard].
 	Rules map[Rule]Strength
+	Loop  LoopSettings
 }
 
 // FailuresToSurvive is Reserve, with the default applied.

@@ -85,6 +85,7 @@ func (v *validator) settings(s *Settings) *fault {
 		eachEntry(s.Rules, checkRule).under("rules"),
 		eachEntry(s.Metrics, v.metricSettings).under("metrics"),
 		eachEntry(s.NodeTypes, checkNodeType).under("nodeTypes"),
+		checkLoop(&s.Loop).under("loop"),
 	)
 }
 
@@ -210,6 +211,7 @@ func (v *validator) service(s *Service) *fault {
 		v.constraint(s.Constraint).under("constraint"),
 		v.preferredNodes(s).under("preferredNodes"),
 		checkDomainPolicy(&s.Domains),
+		checkProcess(s.Process),
 		checkEnum(s.MoveCost, CostPinned).under("moveCost"),
 		eachEntry(s.Weights, func(metric string, w Weight) *fault {
 			return cmp.Or(v.use(metric), checkEnum(w, WeightHigh))

@@ -16,6 +16,7 @@ settings:
       minBalancingInterval: 1m40s
       metrics:
         memory: {balancingThreshold: 2.5, activityThreshold: 0}
+  loop: {mode: recommend, nodeTimeout: 30s, maxMoves: 0, maxMoveShare: 5%}
 nodes:
   - name: a
     type: large
@@ -52,6 +53,10 @@ services:
     placement: [a, {node: b, load: {cpu: 2}}, {node: "007", partition: 1}]
   - name: agent
     replicas: all
+    run: exec collector --all
+    ready: [test, -e, ready]
+    env: {LEVEL: debug}
+    stopGrace: 1m
   - name: idle
     replicas: 0
 affinity:

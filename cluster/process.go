@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ballast/ballast/internal/document"
+)
+
+// Process is what an agent runs for each replica of a service. Plans and checks take no notice of it.
+type Process struct {
+	Run Command `json:"run"`
+	// Ready is run until it succeeds. Without it, a replica is ready once it has stayed up briefly.
+	Ready Command           `json:"ready,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	// Dir is the working folder. By default each replica has one of its own.
+	Dir string `json:"dir,omitempty"`
+	// ReadyTimeout and StopGrace are nil by default; see [Process.Patience] and [Process.Grace].
+	ReadyTimeout *time.Duration `json:"readyTimeout,omitempty"`
+	StopGrace    *time.Duration `json:"stopGrace,omitempty"`
+}
+
+// Patience is how long a step waits for a replica to be ready.
+func (p *Process) Patience() time.Duration { return firstSet(5*time.Minute, p.ReadyTimeout) }
+
+// Grace is how long a replica has to stop by itself.
+func (p *Process) Grace() time.Duration { return firstSet(10*time.Second, p.StopGrace) }
+
+// Command is a program and its arguments. A file may give a line for the shell instead.
+type Command []string
+
+var shell = Command{"/bin/sh", "-c"}
+
+var command = codec[Command]{
+	read: func(d *decoder, v *value, into *Command) *fault {
+		switch {
+		case isScalar(v):
+			*into = slices.Concat(shell, Command{v.Text})
+			return nil
+		case v.Kind != document.List || len(v.Items) == 0:
+			return expected("a line for the shell, or a list of a program and its arguments", v)
+		}
+		return textList.read(d, v, (*[]string)(into))
+	},
+	write: func(e encoder, from *Command) value {
+		if c := *from; len(c) == len(shell)+1 && slices.Equal(c[:len(shell)], shell) {
+			return stringValue(c[len(shell)])
+		}
+		return textList.write(e, (*[]string)(from))
+	},
+}
+
+// process makes the key of a service from a field of its process, which few services have.
+func process[V any](name string, c codec[V], of func(*Process) *V) field[Service] {
+	return field[Service]{name, codec[Service]{
+		read: func(d *decoder, v *value, into *Service) *fault {
+			into.Process = new(*cmp.Or(into.Process, &Process{}))
+			return c.read(d, v, of(into.Process))
+		},
+		write: func(e encoder, from *Service) value {
+			if from.Process == nil {
+				return value{}
+			}
+			return c.write(e, of(from.Process))
+		},
+	}}
+}
+
+func checkProcess(p *Process) *fault {
+	if p == nil {
+		return nil
+	}
+	if len(p.Run) == 0 {
+		return faultf("`run` is required beside the other keys of a process")
+	}
+	return cmp.Or(
+		checkCommand(p.Run).under("run"),
+		checkCommand(p.Ready).under("ready"),
+		eachEntry(p.Env, checkVariable).under("env"),
+		checkText(p.Dir).under("dir"),
+		checkTime(p.Patience(), time.Second, longestTime).under("readyTimeout"),
+		checkTime(p.Grace(), 0, time.Hour).under("stopGrace"),
+	)
+}
+
+func checkCommand(c Command) *fault {
+	switch {
+	case len(c) == 0:
+	case c[0] == "" || len(c) == len(shell)+1 && c[0] == shell[0] && strings.TrimSpace(c[len(shell)]) == "":
+		return faultf("the command is empty")
+	case strings.Contains(strings.Join(c, ""), "\x00"):
+		return faultf("a command cannot hold a zero byte")
+	}
+	return nil
+}
+
+func checkVariable(name, text string) *fault {
+	switch {
+	case strings.Contains(name, "=") || strings.Contains(text, "\x00"):
+		return faultf("a name cannot hold =, nor a value a zero byte")
+	case strings.HasPrefix(name, "BALLAST_"):
+		return faultf("names that start with BALLAST_ are Ballast's own")
+	}
+	return checkName(name)
+}
