@@ -1,14 +1,17 @@
 // Package failover proves that a cluster survives the loss of some nodes, or that it does not.
 //
 // Every function here works until it has an answer or its context ends. An ended context is no
-// error: what was not decided by then is [Unknown].
+// error: what was not decided by then is [Unknown]. The only error is a cluster that is not valid,
+// or a question that does not fit it.
 package failover
 
 import (
 	"context"
-	"errors"
+	"slices"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/survival"
 )
 
 // Options tune a check. The zero value is the default.
@@ -20,27 +23,71 @@ type Options struct {
 }
 
 // Check decides whether a cluster survives the loss of any [cluster.Settings.FailuresToSurvive] nodes.
-func Check(context.Context, *cluster.Cluster, Options) (*Report, error) {
-	return &Report{Version: reportVersion}, errors.ErrUnsupported
+func Check(ctx context.Context, c *cluster.Cluster, opts Options) (*Report, error) {
+	m, err := rule.Compile(c)
+	if err != nil {
+		return nil, err
+	}
+	reserve := c.Settings.FailuresToSurvive()
+	checker := survival.New(m, reserve)
+	decisions := checker.Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, AnyOrder: true})
+	outcomes := groupOutcomes(m, checker, decisions)
+	report := &Report{
+		Version: reportVersion, Reserve: reserve, Outcome: worst(outcomes),
+		Uncovered: uncovered(m, nil), Degraded: degraded(m, checker.Degraded(m.Start), "after the worst failure"),
+	}
+	hosts := classicHosts(m)
+	for i, d := range decisions {
+		group := Group{Name: "no node", Nodes: m.NodeNames(d.Nodes), Outcome: outcomes[i], Classic: hosts.check(d.Nodes, reserve, opts.Explain)}
+		if len(d.Nodes) > 0 {
+			group.Name = m.NameNodes(d.Nodes)
+		}
+		if group.Classic != nil && (report.Classic == nil || group.Classic.passes() < report.Classic.passes()) {
+			report.Classic = group.Classic
+		}
+		report.Groups = append(report.Groups, group)
+	}
+	return report, nil
 }
 
-// Tolerance finds how many nodes a cluster can lose at once, whichever they are.
-func Tolerance(context.Context, *cluster.Cluster, Options) (*ToleranceReport, error) {
-	return nil, errors.ErrUnsupported
+// groupOutcomes describes the decisions of a check, with advice that draws on what no moves can cure.
+func groupOutcomes(m *rule.Model, checker *survival.Checker, decisions []survival.Decision) []Outcome {
+	var lacks []survival.Lack
+	if slices.ContainsFunc(decisions, func(d survival.Decision) bool { return d.Verdict == survival.Fails }) {
+		lacks = checker.Missing(m.Start)
+	}
+	outcomes := make([]Outcome, len(decisions))
+	for i, d := range decisions {
+		own := slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i })
+		outcomes[i] = outcome(m, d, own)
+	}
+	return outcomes
 }
 
-// CheckDomains decides whether a cluster survives the loss of any one fault domain, on each level.
-func CheckDomains(context.Context, *cluster.Cluster, Options) (*DomainReport, error) {
-	return nil, errors.ErrUnsupported
+// uncovered lists the unprotected services, or those of them that run on some nodes.
+func uncovered(m *rule.Model, nodes []string) []Uncovered {
+	among := map[string]bool{}
+	for _, name := range nodes {
+		among[name] = true
+	}
+	list := []Uncovered{}
+	for i := range m.Cluster.Services {
+		s := &m.Cluster.Services[i]
+		if s.Unprotected && (nodes == nil || slices.ContainsFunc(s.Placement, func(r cluster.Replica) bool { return among[r.Node] })) {
+			list = append(list, Uncovered{s.Name, "it has ha: false, so it goes down with its node"})
+		}
+	}
+	return list
 }
 
-// CheckLoss decides whether a cluster survives the loss of the named nodes, and plans the restarts.
-func CheckLoss(context.Context, *cluster.Cluster, []string, Options) (*LossReport, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// Headroom finds how many more protected replicas of a load, under a constraint that may be empty,
-// fit with the reserve kept.
-func Headroom(context.Context, *cluster.Cluster, cluster.Amounts, string, Options) (*HeadroomReport, error) {
-	return nil, errors.ErrUnsupported
+func degraded(m *rule.Model, partitions []survival.Degraded, when string) []Degraded {
+	list := []Degraded{}
+	for _, d := range partitions {
+		p := &m.Partitions[d.Partition]
+		list = append(list, Degraded{
+			Service: m.Cluster.Services[p.Service].Name, Partition: int(p.Index), Replicas: d.Replicas, Wanted: int(p.Want),
+			Reason: "has " + rule.Count(d.Replicas, "node") + " for " + rule.Count(int(p.Want), "replica") + " " + when,
+		})
+	}
+	return list
 }

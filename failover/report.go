@@ -1,6 +1,9 @@
 package failover
 
-import "github.com/ballast/ballast/cluster"
+import (
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/survival"
+)
 
 // reportVersion is the version of the JSON that a [Report] marshals to.
 const reportVersion = 1
@@ -60,19 +63,18 @@ type Counterexample struct {
 	Shortfall Shortfall  `json:"shortfall"`
 }
 
-// Stranded is a replica that cannot restart.
+// Stranded is a replica that cannot restart. Its reason reads on from its name: "fits on no node".
 type Stranded struct {
 	Service   string `json:"service"`
 	Partition int    `json:"partition"`
 	Reason    string `json:"reason"`
 }
 
-// The causes of a failure that are not placement rules.
-const (
-	RuleQuorum cluster.Rule = "quorum" // a stateful partition loses its majority, or all its replicas
-)
+// RuleQuorum is at fault when a stateful partition loses its majority, or all its replicas.
+const RuleQuorum = survival.RuleQuorum
 
-// Shortfall is the rule at fault in a failure and, for capacity, what is missing.
+// Shortfall is the rule at fault in a failure. For capacity it has the metric that is shortest, and
+// an amount of it that would be enough if it were free in the right places.
 type Shortfall struct {
 	Rule   cluster.Rule `json:"rule"`
 	Metric string       `json:"metric,omitempty"`
@@ -93,133 +95,4 @@ type Degraded struct {
 	Replicas  int    `json:"replicas"`
 	Wanted    int    `json:"wanted"`
 	Reason    string `json:"reason"`
-}
-
-// Result is the result of one classic check.
-type Result string
-
-// The results of a classic check.
-const (
-	Pass    Result = "pass"
-	Fail    Result = "fail"
-	Skipped Result = "skipped"
-)
-
-// State sums the classic checks up.
-type State string
-
-// The states: OK when any classic check passes.
-const (
-	OK            State = "ok"
-	Overcommitted State = "overcommitted"
-)
-
-// Classic holds the four overcommitment checks of System Center VMM, which see only memory.
-type Classic struct {
-	SlotSimple  Result `json:"slotSimple"`
-	SlotFull    Result `json:"slotFull"`
-	ProofSimple Result `json:"proofSimple"`
-	ProofFull   Result `json:"proofFull"`
-	State       State  `json:"state"`
-	// Working is set under [Options.Explain].
-	Working *Working `json:"working,omitempty"`
-}
-
-// Working is the arithmetic of the classic checks. Amounts are of memory.
-type Working struct {
-	Hosts  []HostWorking `json:"hosts"`
-	Simple Sums          `json:"simple"`
-	// Sets has a row for each failure set of the full checks, unless they were skipped.
-	Sets []SetWorking `json:"sets"`
-}
-
-// HostWorking is one host's part in the simple checks.
-type HostWorking struct {
-	Name       string  `json:"name"`
-	Available  float64 `json:"available"`
-	UsedSlots  int64   `json:"usedSlots"`
-	TotalSlots int64   `json:"totalSlots"`
-	HAMemory   float64 `json:"haMemory"`
-	Additional float64 `json:"additional"`
-}
-
-// Sums holds both sides of the slot check (UsedSlots ≤ Slots) and of the proof (Orphaned ≤ Additional).
-type Sums struct {
-	// Largest is the largest protected VM, which is the size of a slot.
-	Largest    float64 `json:"largest"`
-	UsedSlots  int64   `json:"usedSlots"`
-	Slots      int64   `json:"slots"`
-	Slot       Result  `json:"slot"`
-	Orphaned   float64 `json:"orphaned"`
-	Additional float64 `json:"additional"`
-	Proof      Result  `json:"proof"`
-}
-
-// SetWorking is the full checks' working for one failure set.
-type SetWorking struct {
-	Failed []string `json:"failed"`
-	Sums
-}
-
-// ToleranceReport is the answer of [Tolerance].
-type ToleranceReport struct {
-	// Failures is the most nodes whose loss is proved to be survived, whichever they are. It is -1
-	// when not even the loss of none is.
-	Failures int `json:"failures"`
-	// Exact is set when one more failure is proved fatal. Otherwise Failures is a lower bound.
-	Exact bool `json:"exact"`
-	// Next is the outcome of one more failure.
-	Next Outcome `json:"next"`
-}
-
-// DomainReport is the answer of [CheckDomains]. Its outcome is that of the worst domain.
-type DomainReport struct {
-	Outcome
-	// Domains is ordered by level, then by path. It is empty when no node names a fault domain.
-	Domains []Domain `json:"domains"`
-}
-
-// Domain is the outcome of losing one fault domain.
-type Domain struct {
-	Path string `json:"path"`
-	// Level is 1 for the outermost domains.
-	Level int      `json:"level"`
-	Nodes []string `json:"nodes"`
-	Outcome
-}
-
-// LossReport is the answer of [CheckLoss].
-type LossReport struct {
-	Failed []string `json:"failed"`
-	Outcome
-	// Restarts is the restart plan, promotions first. Under Fails it covers what can restart.
-	Restarts  []Restart   `json:"restarts"`
-	Degraded  []Degraded  `json:"degraded"`
-	Uncovered []Uncovered `json:"uncovered"`
-}
-
-// Restart is one step of a restart plan.
-type Restart struct {
-	Service   string `json:"service"`
-	Partition int    `json:"partition"`
-	// From is empty for a replica that was missing before the failure.
-	From string `json:"from,omitempty"`
-	To   string `json:"to"`
-	// Promotion is set when nothing starts, but the secondary on To becomes the primary.
-	Promotion bool `json:"promotion,omitempty"`
-}
-
-// HeadroomReport is the answer of [Headroom].
-type HeadroomReport struct {
-	// Replicas is how many more are proved to fit with the reserve kept, if placed as in Nodes.
-	Replicas int `json:"replicas"`
-	// AtMost is proved too: no placement fits more. Exact is set when the two are equal.
-	AtMost int  `json:"atMost"`
-	Exact  bool `json:"exact"`
-	// Unlimited is set when no capacity limits such replicas. The counts then mean nothing.
-	Unlimited bool `json:"unlimited"`
-	// Nodes says how many of them go on each node.
-	Nodes map[string]int `json:"nodes"`
-	// Reason says what keeps the count from being higher.
-	Reason string `json:"reason"`
 }

@@ -1,35 +1,133 @@
 // Package survival decides whether a layout survives the failure of some nodes.
+//
+// One failure is a [scenario]: the tasks that it sets, which a [solver] packs or proves impossible.
+// All failures of a size are too many to solve, so a [bound] clears most of them unseen, and a
+// [walk] yields the rest. docs/failover.md defines what counts as surviving.
 package survival
 
 import (
-	"context"
-
+	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
 )
 
 // Checker judges layouts of one model. It reuses its buffers, so each goroutine needs its own.
-type Checker struct{ nodes []int32 }
+type Checker struct {
+	m       *rule.Model
+	reserve int
+	space
+	parts   []part // by partition
+	groups  []group
+	groupOf []int32 // by node
+	placeOf []int32 // by node: its index among the live nodes of its group
+	live    int     // nodes that are not down
+	tierOf  []int16 // by replica
+	siteOf  []int32 // by node, once it is needed; see [Checker.sites]
+
+	view
+	survey  survey
+	solvers []*solver
+}
+
+// part is what a failure needs to know about a partition.
+type part struct {
+	protected, stateful bool
+	// everywhere is set for a service with a replica on every node.
+	everywhere bool
+	// distinct is set when no two replicas may share a node.
+	distinct bool
+	// together and byDomain are set when a hard rule keeps it with others, or looks at domains.
+	together, byDomain bool
+	// affine is set when a hard rule ties it to another service.
+	affine bool
+	// sites holds the site rules that a restart must keep.
+	sites rule.Site
+	group int32
+	// rivals is the most nodes that rules of node scope can close to one of its replicas.
+	rivals int32
+	// rules lists the group rules that a restart must keep.
+	rules []int32
+}
 
 // New returns a checker for the failure of any reserve nodes.
-func New(m *rule.Model, _ int) *Checker {
-	c := &Checker{}
-	for node := range int32(len(m.Cluster.Nodes)) {
-		c.nodes = append(c.nodes, node)
+func New(m *rule.Model, reserve int) *Checker {
+	c := &Checker{m: m, reserve: reserve, space: newSpace(m), parts: make([]part, len(m.Partitions))}
+	for i := range c.parts {
+		c.parts[i] = newPart(m, &m.Partitions[i])
 	}
+	c.findGroups()
+	c.findTiers()
+	c.view, c.survey = newView(c), newSurvey(c)
 	return c
 }
 
-// Assess measures the risk of a layout with a fixed amount of work.
-func (c *Checker) Assess(context.Context, rule.Layout) Risk {
-	return Risk{Groups: []GroupRisk{{Nodes: c.nodes, Verdict: Unknown, Undecided: 1}}}
+func newPart(m *rule.Model, p *rule.Partition) part {
+	service := &m.Cluster.Services[p.Service]
+	pt := part{
+		protected: !service.Unprotected, stateful: service.Stateful,
+		everywhere: service.Replicas == cluster.OnEveryNode, sites: m.Classes[p.Class].Hard,
+	}
+	if pt.everywhere {
+		pt.distinct, pt.sites = true, pt.sites|rule.Constraint|rule.DomainPolicy
+	}
+	for _, index := range p.Groups {
+		g := &m.Groups[index]
+		onePerNode := g.Rule == cluster.RuleOnePerNode
+		if !g.Hard && (!onePerNode || !pt.everywhere) {
+			continue
+		}
+		pt.rules = append(pt.rules, index)
+		pt.distinct = pt.distinct || onePerNode
+		pt.affine = pt.affine || g.Affinity != nil
+		pt.together = pt.together || g.Together()
+		if g.Scope() == cluster.ByNode {
+			pt.rivals += int32(len(g.Replicas) - 1)
+		} else {
+			pt.byDomain = true
+		}
+	}
+	return pt
 }
 
-// AssessWithin is Assess for a caller that only wants a layout if it is no worse than a limit. It
-// stops as soon as it is worse, and the risk that it then returns is partial.
-func (c *Checker) AssessWithin(ctx context.Context, layout rule.Layout, limit Risk) (Risk, bool) {
-	risk := c.Assess(ctx, layout)
-	return risk, risk.NoWorseThan(limit)
+// plain reports whether a partition is one replica that needs nothing but room on a node of its class.
+func (c *Checker) plain(partition int32) bool {
+	p, pt := &c.m.Partitions[partition], &c.parts[partition]
+	return p.End-p.First == 1 && p.Want == 1 && pt.protected && len(pt.rules) == 0 && !pt.stateful && !pt.everywhere
 }
 
-// Missing lists what the groups provably lack, however replicas are moved.
-func (c *Checker) Missing(rule.Layout) []Lack { return nil }
+// pool lists the nodes that a partition may restart on while none has failed.
+func (c *Checker) pool(partition int32) []int32 {
+	class := &c.m.Classes[c.m.Partitions[partition].Class]
+	if c.parts[partition].everywhere {
+		return class.Suited
+	}
+	return class.Eligible
+}
+
+// inPool reports whether a node is in a partition's pool.
+func (c *Checker) inPool(partition, node int32) bool {
+	class := &c.m.Classes[c.m.Partitions[partition].Class]
+	return c.m.Open(node) && class.Breaks(rule.Spot{Node: node})&c.parts[partition].sites == 0
+}
+
+func (c *Checker) sizeOf(replica int32, primary bool) []int64 {
+	if primary {
+		return c.row(c.sizes, c.m.Shape[replica][1])
+	}
+	return c.row(c.sizes, c.m.Shape[replica][0])
+}
+
+// appendGrowth appends the room that a secondary needs to become the primary. Room that it would
+// free is not counted on.
+func (c *Checker) appendGrowth(rows []int64, replica int32) []int64 {
+	secondary := c.sizeOf(replica, false)
+	for d, amount := range c.sizeOf(replica, true) {
+		rows = append(rows, max(amount-secondary[d], 0))
+	}
+	return rows
+}
+
+// mayLead reports whether the rules let the secondary on a node become the primary.
+func (c *Checker) mayLead(replica, node int32) bool {
+	class := c.m.Class(replica)
+	return class.Breaks(rule.Spot{Node: node, Primary: true})&class.Hard&rule.PreferredPrimary == 0
+}

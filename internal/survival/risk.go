@@ -66,27 +66,3 @@ func (r Risk) NoWorseThan(other Risk) bool {
 func (g *GroupRisk) NoWorseThan(other *GroupRisk) bool {
 	return g.Fatal <= other.Fatal && g.Fatal+g.Undecided <= other.Fatal+other.Undecided && g.Worst <= other.Worst
 }
-
-// Lack is something that a group is short of, however its replicas are moved.
-type Lack struct {
-	// Group is an index of [Risk.Groups].
-	Group int
-	Kind  LackKind
-	// Metric and Amount are the column and the units that are missing, unless nodes are.
-	Metric int
-	Amount int64
-	// Replica is the one at fault, unless the sums are.
-	Replica int32
-	// Text says it in a sentence with no capital and no full stop.
-	Text string
-}
-
-// LackKind says how a lack was proved.
-type LackKind uint8
-
-// The kinds of lack.
-const (
-	LackSum   LackKind = iota // the load is more than the survivors' capacity
-	LackSize                  // a replica is too large for any survivor, even an empty one
-	LackNodes                 // too few nodes may run a replica
-)

@@ -1,0 +1,294 @@
+package failover
+
+import (
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// Result is the result of one classic check.
+type Result string
+
+// The results of a classic check.
+const (
+	Pass    Result = "pass"
+	Fail    Result = "fail"
+	Skipped Result = "skipped"
+)
+
+// State sums the classic checks up.
+type State string
+
+// The states: OK when any classic check passes.
+const (
+	OK            State = "ok"
+	Overcommitted State = "overcommitted"
+)
+
+// Classic holds the four overcommitment checks of System Center VMM, which see only memory.
+type Classic struct {
+	SlotSimple  Result `json:"slotSimple"`
+	SlotFull    Result `json:"slotFull"`
+	ProofSimple Result `json:"proofSimple"`
+	ProofFull   Result `json:"proofFull"`
+	State       State  `json:"state"`
+	// Working is set under [Options.Explain].
+	Working *Working `json:"working,omitempty"`
+}
+
+// Working is the arithmetic of the classic checks. Amounts are of memory.
+type Working struct {
+	Hosts  []HostWorking `json:"hosts"`
+	Simple Sums          `json:"simple"`
+	// Sets has a row for each failure set of the full checks, unless they were skipped.
+	Sets []SetWorking `json:"sets"`
+}
+
+// HostWorking is one host's part in the simple checks.
+type HostWorking struct {
+	Name       string  `json:"name"`
+	Available  float64 `json:"available"`
+	UsedSlots  int64   `json:"usedSlots"`
+	TotalSlots int64   `json:"totalSlots"`
+	HAMemory   float64 `json:"haMemory"`
+	Additional float64 `json:"additional"`
+}
+
+// Sums holds both sides of the slot check (UsedSlots ≤ Slots) and of the proof (Orphaned ≤ Additional).
+type Sums struct {
+	// Largest is the largest protected VM, which is the size of a slot.
+	Largest    float64 `json:"largest"`
+	UsedSlots  int64   `json:"usedSlots"`
+	Slots      int64   `json:"slots"`
+	Slot       Result  `json:"slot"`
+	Orphaned   float64 `json:"orphaned"`
+	Additional float64 `json:"additional"`
+	Proof      Result  `json:"proof"`
+}
+
+// SetWorking is the full checks' working for one failure set.
+type SetWorking struct {
+	Failed []string `json:"failed"`
+	Sums
+}
+
+// mostForFull is what hosts to the power of the reserve must stay below for the full checks to run.
+const mostForFull = 5000
+
+// host is a node as the classic checks see it. Amounts are in the model's units of memory.
+type host struct {
+	name                          string
+	available, protected, largest int64
+	vms                           int64
+}
+
+func (h *host) slots(size int64) int64 {
+	if size == 0 {
+		return h.vms
+	}
+	return h.vms + h.available/size
+}
+
+func (h *host) additional(largest int64) int64 { return max(h.available-largest, 0) }
+
+// hostTable holds a host for each node of a model.
+type hostTable struct {
+	model  *rule.Model
+	memory int
+	hosts  []host
+}
+
+// classicHosts returns nil if nothing has memory.
+func classicHosts(m *rule.Model) *hostTable {
+	memory, ok := m.MetricIndex(cluster.Memory)
+	if !ok {
+		return nil
+	}
+	t := &hostTable{m, memory, make([]host, len(m.Cluster.Nodes))}
+	for node := range int32(len(t.hosts)) {
+		t.hosts[node].name = m.Cluster.Nodes[node].Name
+		if m.Open(node) && t.hasMemory(node) {
+			t.hosts[node].available = m.Row(m.Usable, node)[memory]
+		}
+	}
+	// An absurd overhead is cut to where the sum over all replicas cannot overflow.
+	overhead := int64(min(math.Ceil(m.Cluster.Settings.VMOverhead*m.Metrics[memory].Scale), float64(cluster.MaxQuantity/(len(m.Start)+1))))
+	for replica, spot := range m.Start {
+		if spot.Node == rule.Nowhere {
+			continue
+		}
+		h, size := &t.hosts[spot.Node], m.LoadOf(int32(replica), spot.Primary)[memory]+overhead
+		h.available = max(h.available-size, 0)
+		if !m.Service(int32(replica)).Unprotected {
+			h.vms, h.protected, h.largest = h.vms+1, h.protected+size, max(h.largest, size)
+		}
+	}
+	return t
+}
+
+func (t *hostTable) hasMemory(node int32) bool {
+	return t.model.Row(t.model.Usable, node)[t.memory] != rule.Unlimited
+}
+
+// check runs the four checks on some nodes. It returns nil if none has a memory capacity.
+func (t *hostTable) check(nodes []int32, reserve int, explain bool) *Classic {
+	if t == nil || !slices.ContainsFunc(nodes, t.hasMemory) {
+		return nil
+	}
+	run := classicRun{metric: t.model.Metrics[t.memory]}
+	for _, node := range nodes {
+		if t.model.Live(node) {
+			run.hosts = append(run.hosts, t.hosts[node])
+		}
+	}
+	run.reserve = min(reserve, len(run.hosts))
+	simple, largest := run.simple()
+	c := &Classic{SlotSimple: simple.Slot, ProofSimple: simple.Proof, SlotFull: Skipped, ProofFull: Skipped, State: OK}
+	if explain {
+		c.Working = &Working{Hosts: run.working(largest), Simple: simple, Sets: []SetWorking{}}
+	}
+	if math.Pow(float64(len(run.hosts)), float64(reserve)) < mostForFull {
+		run.full(c)
+	}
+	if c.passes() == 0 {
+		c.State = Overcommitted
+	}
+	return c
+}
+
+func (c *Classic) passes() (n int) {
+	for _, result := range []Result{c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull} {
+		if result == Pass {
+			n++
+		}
+	}
+	return n
+}
+
+// classicRun is the live hosts of one group.
+type classicRun struct {
+	metric  rule.Metric
+	hosts   []host
+	reserve int
+}
+
+// each returns a value of every host, from low to high.
+func (r *classicRun) each(value func(*host) int64) []int64 {
+	values := make([]int64, len(r.hosts))
+	for i := range r.hosts {
+		values[i] = value(&r.hosts[i])
+	}
+	slices.Sort(values)
+	return values
+}
+
+func sum(values []int64) (total int64) {
+	for _, value := range values {
+		total += value
+	}
+	return total
+}
+
+func (r *classicRun) usedSlots() int64 { return sum(r.each(func(h *host) int64 { return h.vms })) }
+
+// offer is what some hosts have for VMs up to a size.
+type offer struct{ slots, additional int64 }
+
+func (r *classicRun) offerOfAll(largest int64) (all offer) {
+	for i := range r.hosts {
+		all = offer{all.slots + r.hosts[i].slots(largest), all.additional + r.hosts[i].additional(largest)}
+	}
+	return all
+}
+
+func (r *classicRun) simple() (sums Sums, largest int64) {
+	for _, h := range r.hosts {
+		largest = max(largest, h.largest)
+	}
+	survivors := len(r.hosts) - r.reserve
+	lost := sum(r.each(func(h *host) int64 { return h.protected })[survivors:])
+	left := offer{
+		sum(r.each(func(h *host) int64 { return h.slots(largest) })[:survivors]),
+		sum(r.each(func(h *host) int64 { return h.additional(largest) })[:survivors]),
+	}
+	return r.judge(largest, r.usedSlots(), lost, left), largest
+}
+
+// judge compares both sides of each check. With no protected memory to restart, both pass.
+func (r *classicRun) judge(largest, usedSlots, lost int64, left offer) Sums {
+	result := func(pass bool) Result {
+		if pass || largest == 0 {
+			return Pass
+		}
+		return Fail
+	}
+	orphaned := lost - largest
+	return Sums{
+		Largest: r.metric.Amount(largest), UsedSlots: usedSlots, Slots: left.slots, Slot: result(usedSlots <= left.slots),
+		Orphaned: r.metric.Amount(orphaned), Additional: r.metric.Amount(left.additional),
+		Proof: result(orphaned <= left.additional && (orphaned != 0 || left.additional != 0)),
+	}
+}
+
+func (r *classicRun) full(c *Classic) {
+	c.SlotFull, c.ProofFull = Pass, Pass
+	usedSlots, offers := r.usedSlots(), map[int64]offer{}
+	for failed := range combinations(len(r.hosts), r.reserve) {
+		var largest, lost int64
+		names := []string{}
+		for _, i := range failed {
+			largest, lost, names = max(largest, r.hosts[i].largest), lost+r.hosts[i].protected, append(names, r.hosts[i].name)
+		}
+		left, known := offers[largest]
+		if !known {
+			left = r.offerOfAll(largest)
+			offers[largest] = left
+		}
+		for _, i := range failed {
+			left = offer{left.slots - r.hosts[i].slots(largest), left.additional - r.hosts[i].additional(largest)}
+		}
+		sums := r.judge(largest, usedSlots, lost, left)
+		if sums.Slot == Fail {
+			c.SlotFull = Fail
+		}
+		if sums.Proof == Fail {
+			c.ProofFull = Fail
+		}
+		if c.Working != nil {
+			c.Working.Sets = append(c.Working.Sets, SetWorking{names, sums})
+		}
+	}
+}
+
+func (r *classicRun) working(largest int64) []HostWorking {
+	rows := []HostWorking{}
+	for _, h := range r.hosts {
+		rows = append(rows, HostWorking{
+			Name: h.name, Available: r.metric.Amount(h.available), UsedSlots: h.vms, TotalSlots: h.slots(largest),
+			HAMemory: r.metric.Amount(h.protected), Additional: r.metric.Amount(h.additional(largest)),
+		})
+	}
+	return rows
+}
+
+// combinations yields each way to pick k of the numbers below n, in order, in one reused slice.
+func combinations(n, k int) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		var extend func(picked []int, from int) bool
+		extend = func(picked []int, from int) bool {
+			if len(picked) == k {
+				return yield(picked)
+			}
+			for i := from; i < n; i++ {
+				if !extend(append(picked, i), i+1) {
+					return false
+				}
+			}
+			return true
+		}
+		extend(make([]int, 0, k), 0)
+	}
+}

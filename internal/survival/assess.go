@@ -1,0 +1,146 @@
+package survival
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/survival/packing"
+)
+
+const (
+	// assessWork is what one group may take, some tens of milliseconds, with assessWorkEach more for
+	// each of its partitions so that a large group can have every single failure solved.
+	assessWork     = 20_000_000
+	assessWorkEach = 400
+	// quickWork is the first budget of one failure set, under a millisecond. A set also gets
+	// quickWorkEach for each node, as listing its options takes that long.
+	quickWork     = 200_000
+	quickWorkEach = 400
+	// mostSetsKept is how many fatal sets a risk describes.
+	mostSetsKept = 8
+)
+
+func (g *group) boundedWork() int64 { return assessWork + assessWorkEach*int64(len(g.partitions)) }
+
+func (g *group) quickWork() int64 { return quickWork + quickWorkEach*int64(len(g.live)) }
+
+// Assess measures the risk of a layout with a fixed amount of work, so its answer is the same on
+// any machine unless the context ends.
+func (c *Checker) Assess(ctx context.Context, layout rule.Layout) Risk {
+	c.look(layout)
+	risk := Risk{Groups: make([]GroupRisk, len(c.groups))}
+	for i := range c.groups {
+		risk.Groups[i] = c.assess(ctx, i, nil)
+	}
+	return risk
+}
+
+// AssessWithin is Assess for a caller that only wants a layout if it is no worse than a limit. It
+// stops as soon as it is worse, and then returns no risk.
+func (c *Checker) AssessWithin(ctx context.Context, layout rule.Layout, limit Risk) (Risk, bool) {
+	c.look(layout)
+	risk := Risk{Groups: make([]GroupRisk, len(c.groups))}
+	for i := range c.groups {
+		if risk.Groups[i] = c.assess(ctx, i, &limit.Groups[i]); !risk.Groups[i].NoWorseThan(&limit.Groups[i]) {
+			return Risk{}, false
+		}
+	}
+	return risk, true
+}
+
+// assessment is the risk of a group while it is being measured.
+type assessment struct {
+	GroupRisk
+	solver *solver
+	group  int
+	budget packing.Budget
+}
+
+func (c *Checker) assess(ctx context.Context, group int, limit *GroupRisk) GroupRisk {
+	g := &c.groups[group]
+	a := assessment{GroupRisk: GroupRisk{Nodes: g.nodes}, solver: c.solver(0), group: group, budget: packing.NewBudget(ctx, g.boundedWork())}
+	if c.reserve >= c.live {
+		a.Verdict = Fails
+		a.record(failure{g.live, 1}, max(a.solver.solve(ctx, group, g.live, 0).shortfall, 1))
+		return a.GroupRisk
+	}
+	if b := c.bound(g, false); len(b.clauses) > 0 {
+		w := c.newWalk(g, &b, &a.budget, false)
+		for size := range c.setSizes(g) {
+			if a.countSets(ctx, w, size, limit); a.Fatal > 0 || w.cut {
+				break
+			}
+		}
+	}
+	if len(g.gaps) > 0 || a.Undecided > 0 {
+		a.Verdict = max(a.Verdict, Unknown)
+	}
+	return a.GroupRisk
+}
+
+func (a *assessment) countSets(ctx context.Context, w *walk, size int, limit *GroupRisk) {
+	for f := range w.sets(size) {
+		if a.try(ctx, f) == Unknown {
+			a.Undecided += f.sets
+		}
+		if limit != nil && !a.NoWorseThan(limit) {
+			return
+		}
+	}
+	if !w.cut {
+		return
+	}
+	a.Undecided += max(binomial(len(w.nodes), size)-w.covered, 1)
+	if a.Fatal > 0 || ctx.Err() != nil {
+		return
+	}
+	if slices.ContainsFunc(w.likeliest(size), func(f failure) bool { return a.try(ctx, f) == Fails }) {
+		a.Undecided--
+	}
+}
+
+func (a *assessment) try(ctx context.Context, f failure) Verdict {
+	found := a.solver.solve(ctx, a.group, f.nodes, a.solver.groups[a.group].quickWork())
+	a.budget.Spend(int(found.work))
+	if found.verdict == Fails {
+		a.record(f, found.shortfall)
+		if !found.doubtful {
+			a.Verdict = Fails
+		}
+	}
+	return found.verdict
+}
+
+// record adds the failure that the solver has just found fatal.
+func (a *assessment) record(f failure, shortfall float64) {
+	a.Fatal += f.sets
+	a.Total += float64(f.sets * shortfall)
+	a.Worst = max(a.Worst, shortfall)
+	at, _ := slices.BinarySearchFunc(a.Sets, shortfall, func(set FatalSet, shortfall float64) int {
+		return cmp.Or(cmp.Compare(shortfall, set.Shortfall), -1)
+	})
+	if at < mostSetsKept {
+		a.Sets = slices.Insert(a.Sets, at, FatalSet{Failed: f.nodes, Stranded: a.solver.stranded(), Shortfall: shortfall})
+		a.Sets = a.Sets[:min(len(a.Sets), mostSetsKept)]
+	}
+}
+
+// stranded lists the replicas of the tasks that are not done, and the lost ones of doomed partitions.
+func (s *solver) stranded() (replicas []int32) {
+	for _, d := range s.doomed {
+		p := &s.m.Partitions[d.partition]
+		for replica := p.First; replica < p.End; replica++ {
+			if node := s.layout[replica].Node; !s.runs(node) && (node != rule.Nowhere || d.placed == 0) {
+				replicas = append(replicas, replica)
+			}
+		}
+	}
+	for _, t := range s.order {
+		if t.done.node == rule.Nowhere {
+			replicas = append(replicas, t.replica)
+		}
+	}
+	return replicas
+}

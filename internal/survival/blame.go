@@ -1,0 +1,182 @@
+package survival
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// RuleQuorum is at fault when a stateful partition loses its majority, or all its replicas.
+const RuleQuorum cluster.Rule = "quorum"
+
+// Strand is a replica that cannot restart, or a partition that is lost.
+type Strand struct {
+	Partition int32
+	Rule      cluster.Rule
+	Reason    string
+}
+
+// Cause is the chief reason that a failure is fatal.
+type Cause struct {
+	Rule cluster.Rule
+	// Metric and Amount are set for capacity: the column that is shortest, and the units that would
+	// make the failure survivable if they were free on Nodes.
+	Metric int
+	Amount int64
+	Nodes  []int32
+	Text   string
+}
+
+func noNodeLeft() Cause { return Cause{Rule: cluster.RuleNodeState, Text: "no node is left"} }
+
+// severity ranks what room cannot cure above what it can.
+func severity(r cluster.Rule) int {
+	switch r {
+	case cluster.RuleCapacity:
+		return 0
+	case RuleQuorum:
+		return 2
+	}
+	return 1
+}
+
+// blame gives the reasons for what a salvage left undone.
+func (s *solver) blame(d deficit) (strands []Strand, cause Cause) {
+	b := blamer{solver: s, used: s.m.Loads(s.spots), known: map[[2]int32]Strand{}}
+	for _, doom := range s.doomed {
+		strands = append(strands, b.doom(doom))
+	}
+	for _, m := range d.misses {
+		strands = append(strands, b.miss(m))
+	}
+	if len(strands) == 0 {
+		return nil, noNodeLeft()
+	}
+	worst := slices.MaxFunc(strands, func(a, b Strand) int { return cmp.Compare(severity(a.Rule), severity(b.Rule)) })
+	if worst.Rule == cluster.RuleCapacity {
+		return strands, s.lackOfRoom(d)
+	}
+	name := s.m.Name(s.m.Partitions[worst.Partition].First)
+	return strands, Cause{Rule: worst.Rule, Text: name + " " + worst.Reason}
+}
+
+func (s *solver) lackOfRoom(d deficit) Cause {
+	cause := Cause{Rule: cluster.RuleCapacity, Text: "the nodes that are left are " + s.shortOf(d.lack)}
+	var worst float64
+	for i, dim := range s.dims {
+		if share := float64(d.lack[i]) / dim.node; share > worst {
+			worst, cause.Metric, cause.Amount = share, dim.metric, d.lack[i]
+		}
+	}
+	for _, m := range d.misses {
+		cause.Nodes = append(cause.Nodes, m.nearest.node)
+	}
+	slices.Sort(cause.Nodes)
+	cause.Nodes = slices.Compact(cause.Nodes)
+	return cause
+}
+
+func (s *solver) shortOf(lack []int64) string {
+	var parts []string
+	for i, dim := range s.dims {
+		if lack[i] > 0 {
+			parts = append(parts, fmt.Sprintf("of %s by %s", s.m.Metrics[dim.metric].Name, s.m.Format(dim.metric, lack[i])))
+		}
+	}
+	return "short " + strings.Join(parts, " and ")
+}
+
+// blamer writes reasons. Each reads on from the name of the partition.
+type blamer struct {
+	*solver
+	used []int64
+	// known holds the reasons of plain replicas, by class and shape.
+	known map[[2]int32]Strand
+}
+
+func (b *blamer) doom(d doom) Strand {
+	switch {
+	case !d.quorum:
+		replica := b.m.Partitions[d.partition].First
+		return b.barred(&task{replica: replica, partition: d.partition})
+	case d.alive == 0:
+		return Strand{d.partition, RuleQuorum, "loses all its replicas, and its state with them"}
+	}
+	return Strand{d.partition, RuleQuorum, fmt.Sprintf("loses its majority: %d of %d replicas left", d.alive, d.members())}
+}
+
+func (b *blamer) miss(m miss) Strand {
+	key := [2]int32{b.m.Partitions[m.partition].Class, b.m.Shape[m.replica][0]}
+	if strand, ok := b.known[key]; ok && b.plain(m.partition) {
+		strand.Partition = m.partition
+		return strand
+	}
+	strand := Strand{Partition: m.partition, Rule: cluster.RuleCapacity}
+	switch {
+	case m.nearest.node == rule.Nowhere:
+		strand = b.barred(m.task)
+	case m.promotion:
+		strand.Reason = "has no secondary with room to become the primary: " + b.nearestMiss(m)
+	default:
+		strand.Reason = "fits on no node: " + b.nearestMiss(m)
+	}
+	if b.plain(m.partition) {
+		b.known[key] = strand
+	}
+	return strand
+}
+
+func (b *blamer) nearestMiss(m miss) string {
+	lack, name := slices.Clone(m.nearest.size), b.m.Cluster.Nodes[m.nearest.node].Name
+	rule.Add(lack, b.row(b.free, m.nearest.node), -1)
+	switch {
+	case !b.m.Open(m.nearest.node):
+		return name + " takes no more load"
+	case slices.Max(append(lack, 0)) == 0:
+		return name + " has room for it only if others stay down"
+	}
+	text := fmt.Sprintf("the nearest, %s, is %s", name, b.shortOf(lack))
+	if tie := b.firstBroken(m.task, true); tie != nil {
+		text += ", and " + b.m.DescribeGroup(tie.group)
+	}
+	return text
+}
+
+// firstBroken returns a tie that some option of a task would break, among all or those that fit.
+func (b *blamer) firstBroken(t *task, fitting bool) *tie {
+	for o := range b.options(t, b.pool(t.partition)) {
+		if _, broken := b.strain(t, o); broken != nil && (!fitting || b.fits(o)) {
+			return broken
+		}
+	}
+	return nil
+}
+
+// barred explains a task that the rules leave no option.
+func (b *blamer) barred(t *task) Strand {
+	tie := b.firstBroken(t, false)
+	for range b.options(t, b.pool(t.partition)) {
+		if tie == nil && len(t.ties) > 0 {
+			// It is barred only by where the other stranded replicas would go.
+			tie = &b.ties[t.ties[len(t.ties)-1]]
+		}
+	}
+	switch {
+	case tie != nil:
+		return Strand{t.partition, b.m.Groups[tie.group].Rule, "has no node to go to: " + b.m.DescribeGroup(tie.group)}
+	case t.promotion:
+		return Strand{t.partition, cluster.RulePreferredPrimary, "has no secondary in the domains that its primary must be in"}
+	}
+	obstacles := b.after.Obstacles(b.spots, b.used, t.replica, t.primary)
+	strand := Strand{t.partition, cluster.RuleNodeState, "has no node to go to: " + obstacles.String()}
+	for _, r := range cluster.Rules() {
+		if obstacles.Removed[r] > 0 && r != cluster.RuleCapacity {
+			strand.Rule = r
+		}
+	}
+	return strand
+}

@@ -1,0 +1,203 @@
+package survival
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/survival/packing"
+)
+
+const (
+	// batchSize is how many sets are solved between two looks at the results. It does not depend on
+	// the number of cores, so neither does the counterexample.
+	batchSize = 256
+	// mostPostponed is how many hard sets are put off in the hope of an easy counterexample.
+	mostPostponed = 1 << 14
+	// escalation is how much more work a hard set gets in each round.
+	escalation = 6
+	// anyOrderWork, about half a second, bounds a proof that is welcome but changes no verdict.
+	anyOrderWork = 300_000_000
+)
+
+// Effort says how hard to try for a verdict.
+type Effort struct {
+	// Workers is the number of cores to use, or 0 for all.
+	Workers int
+	// Bounded gives up after a fixed amount of work rather than when the context ends.
+	Bounded bool
+	// AnyOrder also tries to prove that the order of restarts does not matter.
+	AnyOrder bool
+}
+
+// Decision is the verdict on one group.
+type Decision struct {
+	Nodes    []int32
+	Verdict  Verdict
+	AnyOrder bool
+	// Gaps says what the model lacks for a proof that the group survives.
+	Gaps []string
+	// Unfinished is set when the search was cut short.
+	Unfinished bool
+	// Fatal is set under Fails.
+	Fatal *Loss
+}
+
+// Decide gives each group its verdict. Every group gets a bounded try before any gets a long one.
+func (c *Checker) Decide(ctx context.Context, layout rule.Layout, effort Effort) []Decision {
+	c.look(layout)
+	decisions := make([]Decision, len(c.groups))
+	for i := range decisions {
+		decisions[i] = c.decide(ctx, i, effort.Workers, c.groups[i].boundedWork())
+	}
+	for i := range decisions {
+		// With a gap the only verdict to be had is Fails, which is not worth waiting for.
+		if d := &decisions[i]; d.Unfinished && len(d.Gaps) == 0 && !effort.Bounded {
+			*d = c.decide(ctx, i, effort.Workers, plenty)
+		}
+	}
+	for i := range decisions {
+		decisions[i].AnyOrder = effort.AnyOrder && decisions[i].Verdict == Survives && c.anyOrder(ctx, i)
+	}
+	return decisions
+}
+
+// DecideGroup gives one group its verdict, with a fixed amount of work.
+func (c *Checker) DecideGroup(ctx context.Context, layout rule.Layout, group, workers int) Decision {
+	c.look(layout)
+	return c.decide(ctx, group, workers, c.groups[group].boundedWork())
+}
+
+func (c *Checker) decide(ctx context.Context, group, workers int, work int64) Decision {
+	g := &c.groups[group]
+	d := Decision{Nodes: g.nodes, Gaps: g.gaps}
+	t := trial{Checker: c, group: group, workers: cmp.Or(max(workers, 0), runtime.GOMAXPROCS(0)), budget: packing.NewBudget(ctx, work)}
+	if c.reserve >= c.live {
+		t.fatal = &failure{nodes: g.live}
+	} else if b := c.bound(g, false); len(b.clauses) > 0 {
+		d.Unfinished = !t.run(ctx, c.newWalk(g, &b, &t.budget, true))
+	}
+	switch {
+	case t.fatal != nil:
+		d.Verdict, d.Unfinished, d.Fatal = Fails, false, c.explain(ctx, group, t.fatal.nodes, c.reserve >= c.live)
+	case d.Unfinished || len(g.gaps) > 0:
+		d.Verdict = Unknown
+	}
+	return d
+}
+
+// trial looks for a fatal set in one group.
+type trial struct {
+	*Checker
+	group, workers int
+	budget         packing.Budget
+	// hard holds the sets that are not decided yet.
+	hard []failure
+	// fatal is the worst set in the first batch that had any.
+	fatal     *failure
+	shortfall float64
+}
+
+// run reports whether every set was decided. It stops at a fatal one.
+func (t *trial) run(ctx context.Context, w *walk) bool {
+	batch := w.likeliest(t.failures(w.g))
+	for size := range t.setSizes(w.g) {
+		for f := range w.sets(size) {
+			if batch = append(batch, f); len(batch) < batchSize {
+				continue
+			}
+			if !t.solveAll(ctx, batch, w.g.quickWork()) || len(t.hard) > mostPostponed && !t.settle(ctx) {
+				return false
+			}
+			batch = batch[:0]
+		}
+		if !t.solveAll(ctx, batch, w.g.quickWork()) || w.cut {
+			return false
+		}
+		batch = batch[:0]
+	}
+	return t.settle(ctx)
+}
+
+// settle gives the hard sets more and more work, and reports whether all turned out not to be fatal.
+func (t *trial) settle(ctx context.Context) bool {
+	// Hard sets take long, so few are solved before the results are looked at.
+	const hardBatchSize = 16
+	for work := t.groups[t.group].quickWork(); len(t.hard) > 0; {
+		if work = times(work, escalation); work == plenty {
+			return false
+		}
+		round := t.hard
+		t.hard = nil
+		for batch := range slices.Chunk(round, hardBatchSize) {
+			if t.budget.Out() || !t.solveAll(ctx, batch, work) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// solveAll solves some sets on all cores, and reports whether none was fatal.
+func (t *trial) solveAll(ctx context.Context, batch []failure, work int64) bool {
+	findings := make([]finding, len(batch))
+	var next atomic.Int64
+	var running sync.WaitGroup
+	workers := min(t.workers, len(batch))
+	t.solver(max(workers-1, 0))
+	for _, s := range t.solvers[:workers] {
+		running.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(batch)); i = next.Add(1) - 1 {
+				if findings[i].verdict = Unknown; ctx.Err() == nil {
+					findings[i] = s.solve(ctx, t.group, batch[i].nodes, work)
+				}
+			}
+		})
+	}
+	running.Wait()
+	for i, found := range findings {
+		t.budget.Spend(int(found.work))
+		t.note(batch[i], found)
+	}
+	return t.fatal == nil
+}
+
+func (t *trial) note(f failure, found finding) {
+	switch {
+	case found.verdict == Unknown:
+		t.hard = append(t.hard, f)
+	case found.verdict == Survives || found.doubtful:
+	case t.fatal == nil || cmp.Or(cmp.Compare(t.shortfall, found.shortfall), slices.Compare(f.nodes, t.fatal.nodes)) < 0:
+		t.fatal, t.shortfall = &f, found.shortfall
+	}
+}
+
+// anyOrder reports whether every failure of a group is proved to be survived in any order.
+func (c *Checker) anyOrder(ctx context.Context, group int) bool {
+	g := &c.groups[group]
+	b := c.bound(g, true)
+	if len(b.clauses) == 0 {
+		return true
+	}
+	budget, s := packing.NewBudget(ctx, anyOrderWork), c.solver(0)
+	w := c.newWalk(g, &b, &budget, false)
+	unproved := func(f failure) bool { return !s.anyOrder(ctx, group, f.nodes) || !budget.Spend(int(s.budget.Spent())) }
+	if slices.ContainsFunc(w.likeliest(c.failures(g)), unproved) {
+		return false
+	}
+	for size := range c.setSizes(g) {
+		for f := range w.sets(size) {
+			if unproved(f) {
+				return false
+			}
+		}
+		if w.cut {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,148 @@
+package survival
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/survival/packing"
+)
+
+// Loss is what follows from the failure of some nodes of one group.
+type Loss struct {
+	Failed []int32
+	// Restarts has the promotions first. In a fatal loss it covers what can restart.
+	Restarts []Restart
+	Degraded []Degraded
+	// Stranded and Cause are set in a fatal loss.
+	Stranded []Strand
+	Cause    Cause
+}
+
+// Restart is a replica that starts on a node or, in a promotion, takes over as the primary there.
+type Restart struct {
+	Partition int32
+	// From is [rule.Nowhere] for a replica that was missing.
+	From, To  int32
+	Promotion bool
+}
+
+// Degraded is a partition that runs on fewer replicas than it wants, for lack of nodes.
+type Degraded struct {
+	Partition int32
+	Replicas  int
+}
+
+// LossDecision is the verdict on the loss of some nodes of one group.
+type LossDecision struct {
+	Decision
+	// Loss is set unless the search was cut short.
+	Loss *Loss
+}
+
+// Lose decides each of some failures, with a verdict for every group that it touches. All get a
+// short try before any gets a long one.
+func (c *Checker) Lose(ctx context.Context, layout rule.Layout, failures [][]int32) [][]LossDecision {
+	c.look(layout)
+	decisions := make([][]LossDecision, len(failures))
+	for work, open := int64(assessWork), true; open && work < plenty; work = times(work, escalation) {
+		open = false
+		for i, nodes := range failures {
+			unfinished := func(d LossDecision) bool { return d.Unfinished }
+			if decisions[i] == nil || slices.ContainsFunc(decisions[i], unfinished) {
+				decisions[i] = c.loseAcross(ctx, nodes, work)
+				open = open || slices.ContainsFunc(decisions[i], unfinished) && ctx.Err() == nil
+			}
+		}
+	}
+	return decisions
+}
+
+func (c *Checker) loseAcross(ctx context.Context, nodes []int32, work int64) (decisions []LossDecision) {
+	var touched []int32
+	failed, live := map[int32][]int32{}, 0
+	for _, node := range nodes {
+		group := c.groupOf[node]
+		if touched = append(touched, group); c.m.Live(node) {
+			failed[group], live = append(failed[group], node), live+1
+		}
+	}
+	slices.Sort(touched)
+	for _, group := range slices.Compact(touched) {
+		decisions = append(decisions, c.lose(ctx, int(group), failed[group], work, live == c.live))
+	}
+	return decisions
+}
+
+func (c *Checker) lose(ctx context.Context, group int, failed []int32, work int64, last bool) LossDecision {
+	g, s := &c.groups[group], c.solver(0)
+	d := LossDecision{Decision: Decision{Nodes: g.nodes, Verdict: Unknown, Gaps: g.gaps}}
+	if ctx.Err() != nil {
+		d.Unfinished = true
+		return d
+	}
+	switch found := s.solve(ctx, group, failed, work); {
+	case last || found.verdict == Fails:
+		if d.Loss = c.explain(ctx, group, failed, last); last || !found.doubtful {
+			d.Verdict, d.Fatal = Fails, d.Loss
+		}
+	case found.verdict == Unknown:
+		d.Unfinished = true
+	default:
+		// The first packing piles replicas on a few nodes. One that spreads them is better, if it works.
+		if d.Loss = s.loss(); s.greedy(loosestFit) && s.auditor.approves(s) {
+			d.Loss = s.loss()
+		}
+		if len(g.gaps) == 0 {
+			d.Verdict, d.AnyOrder = Survives, s.anyOrder(ctx, group, failed)
+		}
+	}
+	return d
+}
+
+// loss describes the tasks that are done.
+func (s *solver) loss() *Loss {
+	loss := &Loss{Failed: slices.Clone(s.failed)}
+	for _, t := range s.order {
+		if t.done.node != rule.Nowhere {
+			loss.Restarts = append(loss.Restarts, Restart{t.partition, s.layout[t.replica].Node, t.done.node, t.promotion})
+		}
+	}
+	for _, t := range s.thinned {
+		loss.Degraded = append(loss.Degraded, Degraded{t.partition, t.replicas})
+	}
+	return loss
+}
+
+// explain describes a failure that is known to be fatal, if only because it takes the last nodes.
+func (c *Checker) explain(ctx context.Context, group int, failed []int32, last bool) *Loss {
+	s := c.solver(0)
+	s.budget = packing.NewBudget(ctx, plenty)
+	s.stage(group, failed)
+	deficit := s.salvage()
+	loss := s.loss()
+	loss.Stranded, loss.Cause = s.blame(deficit)
+	if last {
+		loss.Cause = noNodeLeft()
+	}
+	slices.SortStableFunc(loss.Stranded, func(a, b Strand) int { return cmp.Compare(severity(b.Rule), severity(a.Rule)) })
+	return loss
+}
+
+// Degraded lists the partitions that some failure leaves with too few nodes, but with some.
+func (c *Checker) Degraded(layout rule.Layout) (degraded []Degraded) {
+	c.look(layout)
+	for partition := range int32(len(c.parts)) {
+		want, pt := int(c.m.Partitions[partition].Want), &c.parts[partition]
+		left := len(c.pool(partition)) - c.reserve
+		if !pt.protected || !pt.distinct || pt.everywhere || left >= want {
+			continue
+		}
+		hosts, pooled, _ := c.survey.hosts(partition)
+		if left += hosts - pooled; left > 0 && left < want {
+			degraded = append(degraded, Degraded{partition, left})
+		}
+	}
+	return degraded
+}
