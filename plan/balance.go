@@ -90,12 +90,12 @@ func (p *planner) resting(replica int32) bool {
 // setFees makes a move's cost half a flat fee, for a replica of its part's mean bulk, and half one
 // that grows with its own bulk.
 func (b *balancer) setFees() {
-	bulks := make([]float64, len(b.parts))
+	hefts := make([]heft, len(b.parts))
 	total, count := make([]float64, len(b.pools.all)), make([]float64, len(b.pools.all))
 	for i, part := range b.parts {
 		if at := b.layout[i]; part != none {
-			bulks[i] = bulk(b.pools, b.even, b.LoadOf(int32(i), at.Primary), at.Node)
-			total[part], count[part] = total[part]+bulks[i], count[part]+1
+			hefts[i] = heftOf(b.pools, b.even, b.LoadOf(int32(i), at.Primary), at.Node)
+			total[part], count[part] = total[part]+hefts[i].bulk, count[part]+1
 		}
 	}
 	b.fees = make([]fee, len(b.parts))
@@ -104,12 +104,12 @@ func (b *balancer) setFees() {
 			continue
 		}
 		cost := b.Service(int32(i)).MoveCost
-		base := clusterShare * leastGap * (bulks[i] + total[part]/count[part])
+		base := clusterShare * leastGap * (hefts[i].bulk + total[part]/count[part])
 		factor := costFactor(cost)
 		if b.layout[i].Node != b.Start[i].Node {
 			factor = min(factor, swapCost) // an earlier phase moves it anyway, and can send it further
 		}
-		b.fees[i] = fee{move: base*factor + friction, swap: base*min(costFactor(cost), swapCost) + friction}
+		b.fees[i] = fee{move: base*hefts[i].stake*factor + friction, swap: base*min(costFactor(cost), swapCost) + friction}
 	}
 }
 

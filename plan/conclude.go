@@ -61,17 +61,15 @@ func (o opening) spreads(nodes []NodeLoads) []Spread {
 
 // cautions warns of what the plan could not take into account.
 func (p *planner) cautions() []string {
-	var warnings, waiting, atRisk []string
+	var waiting, atRisk []string
+	var incomplete, unmodelled tally
 	for _, node := range p.Cluster.Nodes {
-		if node.Incomplete != "" {
-			warnings = append(warnings, fmt.Sprintf("%s is left out of balancing and takes no replicas: %s", node.Name, node.Incomplete))
-		}
+		incomplete.add(node.Incomplete, node.Name)
 	}
 	for i := range p.Cluster.Services {
-		if service := &p.Cluster.Services[i]; len(service.Unmodelled) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s is never moved, as Ballast cannot model: %s", service.Name, strings.Join(service.Unmodelled, "; ")))
-		}
+		unmodelled.add(strings.Join(p.Cluster.Services[i].Unmodelled, "; "), p.Cluster.Services[i].Name)
 	}
+	warnings := append(incomplete.lines("not balanced and given no replicas (%s): %s"), unmodelled.lines("never moved, for a rule that Ballast cannot model (%s): %s")...)
 	for i, at := range p.layout {
 		if replica := int32(i); at.Node != rule.Nowhere && !p.Live(at.Node) && !p.absent(replica) {
 			waiting = append(waiting, p.Name(replica))
@@ -89,6 +87,33 @@ func (p *planner) cautions() []string {
 		warnings = append(warnings, "quorum is not assured, as there are too few fault domains: "+rule.List(slices.Compact(atRisk)))
 	}
 	return warnings
+}
+
+// tally gathers names under their causes, so that a cause is given once however many share it.
+type tally struct {
+	causes []string
+	names  map[string][]string
+}
+
+func (t *tally) add(cause, name string) {
+	if cause == "" {
+		return
+	}
+	if t.names == nil {
+		t.names = map[string][]string{}
+	}
+	if t.names[cause] == nil {
+		t.causes = append(t.causes, cause)
+	}
+	t.names[cause] = append(t.names[cause], name)
+}
+
+func (t *tally) lines(format string) []string {
+	lines := make([]string, len(t.causes))
+	for i, cause := range t.causes {
+		lines[i] = fmt.Sprintf(format, cause, strings.Join(t.names[cause], ", "))
+	}
+	return lines
 }
 
 // lostPartitions warns of the stateful partitions that have no running replica to copy from.

@@ -81,7 +81,7 @@ func (m *mender) feeOf(even *evenness, replica int32) fee {
 	service, at := m.Service(replica), m.layout[replica]
 	f := fee{move: stepPrice, swap: stepPrice}
 	if m.Live(at.Node) {
-		f.move += costFactor(service.MoveCost) + min(bulk(m.pools, even, m.LoadOf(replica, at.Primary), at.Node), 1)
+		f.move += costFactor(service.MoveCost) + min(heftOf(m.pools, even, m.LoadOf(replica, at.Primary), at.Node).bulk, 1)
 		if service.Stopped {
 			f.move += costFactor(cluster.CostHigh) // moving it relieves nothing that runs
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ballast/ballast/cluster"
@@ -100,27 +101,36 @@ func (n *narrator) making(i int, o op) string {
 func (n *narrator) evening(o op) string {
 	from, to := o.ends()
 	freed, gained := o.changes()[0].loss(n.Model), o.gain(n.Model)
-	best, most := none, 0.0
-	for metric := range n.Metrics {
+	best, most, total := none, 0.0, 0.0
+	gains := make([]float64, len(n.Metrics))
+	for metric := range gains {
 		source, target := n.even.gauge(from, metric), n.even.gauge(to, metric)
 		if source.pool == none || target.pool == none || freed[metric] == 0 {
 			continue
 		}
 		gap := float64(n.weighed(from, metric))*source.level - float64(n.weighed(to, metric))*target.level
-		gain := float64(freed[metric]) * source.level * (2*gap*n.even.scales[source.pool].weight + source.slope - target.slope)
-		if best == none || gain > most {
+		level, weight := float64(freed[metric])*source.level, n.even.scales[source.pool].weight
+		gain := level * (2*gap*weight + source.slope - target.slope)
+		if weight < 0 {
+			gain -= 2 * level * level * weight // packing gains even between equal nodes
+		}
+		gains[metric], total = gain, total+gain
+	}
+	// A step that only helps as part of an exchange is told by the metric that it does most to.
+	for metric, gain := range gains {
+		if gain *= math.Copysign(1, total); gain > most {
 			best, most = metric, gain
 		}
 	}
 	if best == none {
-		return "spreads the service more evenly"
+		return "with the other steps, evens out load"
 	}
 	in := &n.pools.all[n.even.gauge(from, best).pool]
 	verb := "evens out"
 	if in.settings.Strategy == cluster.Defragment {
 		verb = "packs"
-	} else if most <= 0 {
-		verb = "with other steps, evens out"
+	} else if total < 0 {
+		verb = "is part of an exchange that evens out"
 	}
 	return fmt.Sprintf("%s %s: %s, %s", verb, n.Metrics[best].Name, n.shift(in, from, -freed[best]), n.shift(in, to, gained[best]))
 }
@@ -131,7 +141,8 @@ func (n *narrator) weighed(node int32, metric int) int64 {
 
 func (n *narrator) shift(in *pool, node int32, by int64) string {
 	show := func(load int64) string {
-		if in.relative && n.Row(n.Usable, node)[in.metric] != rule.Unlimited {
+		// A capacity that may be overbooked without end is only nominal.
+		if in.relative && n.Row(n.Usable, node)[in.metric] != rule.Unlimited && in.settings.Overbooking < cluster.MaxOverbooking {
 			return fmt.Sprintf("%.0f%%", 100*float64(load)/float64(n.pools.size(in, node)))
 		}
 		return n.Format(in.metric, load)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/search"
 )
@@ -11,6 +13,8 @@ const (
 	leastGap = 0.015
 	// swapCost is the cost of a swap, beside 1 for a move of low cost.
 	swapCost = 0.1
+	// leastStake keeps a replica whose metrics have no weight from moving for free.
+	leastStake = 0.005
 	// friction keeps replicas that cost nothing to move from moving for nothing.
 	friction = 1e-9
 )
@@ -48,19 +52,27 @@ func (t upheaval) of(replica int32, at search.Spot) float64 {
 	return price
 }
 
-// bulk is how much a move of a replica on a node has to copy, as a level: its memory or, if it has
-// none, the weighted mean of its loads.
-func bulk(p *pools, e *evenness, load []int64, node int32) float64 {
-	var mean float64
+// heft is how a load on a node counts toward the cost of moving it.
+type heft struct {
+	// bulk is how much has to be copied, as a level: the memory or, without any, the mean load.
+	bulk float64
+	// stake is the share of the score that the load bears on. A cost is scaled by it, so that a
+	// replica with only a minor metric can still earn its move.
+	stake float64
+}
+
+func heftOf(p *pools, e *evenness, load []int64, node int32) heft {
+	var mean, memory, stake float64
 	for metric, i := range p.on(node) {
 		if i == none || load[metric] == 0 {
 			continue
 		}
 		level := float64(load[metric]) * e.scales[i].unit
 		if p.Metrics[metric].Name == cluster.Memory {
-			return level
+			memory = level
 		}
-		mean += level * e.scales[i].share
+		mean, stake = mean+level*e.scales[i].share, stake+e.scales[i].share
 	}
-	return mean
+	stake = max(stake, leastStake)
+	return heft{cmp.Or(memory, mean/stake), stake}
 }

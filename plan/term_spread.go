@@ -89,7 +89,8 @@ func newEvenness(p *pools, b *board) *evenness {
 	return e
 }
 
-// partShares gives each pool's weight as a share of those of its part's metrics.
+// partShares gives each pool's weight as a share of those of its part's metrics. The score weighs
+// spreads and the term weighs their squares, so weights are squared too.
 func partShares(p *pools) []float64 {
 	type stake struct {
 		part   int32
@@ -99,13 +100,13 @@ func partShares(p *pools) []float64 {
 	for _, in := range p.all {
 		if s := (stake{in.part, in.metric}); !counted[s] {
 			counted[s] = true
-			total[in.part] += in.weight
+			total[in.part] += in.weight * in.weight
 		}
 	}
 	shares := make([]float64, len(p.all))
 	for i, in := range p.all {
 		if in.weight > 0 {
-			shares[i] = in.weight / total[in.part]
+			shares[i] = in.weight * in.weight / total[in.part]
 		}
 	}
 	return shares
