@@ -140,6 +140,8 @@ type quotaKey struct{ want, toFit int32 }
 // quota is the most replicas that a domain may hold under the quorum-safe rule, by level.
 type quota struct {
 	most [cluster.MaxDomainDepth + 1]int32
+	// domains counts those that have an eligible node.
+	domains [cluster.MaxDomainDepth + 1]int32
 	// raised is set when losing one domain could cost the quorum.
 	raised bool
 }
@@ -162,7 +164,7 @@ func (r *reach) quota(key quotaKey) quota {
 		}
 		// A single data centre above the racks is no fault of the placement.
 		q.raised = q.raised || most > safe && (domains > 1 || level == r.depth)
-		q.most[level] = most
+		q.most[level], q.domains[level] = most, domains
 		for domain, parent := range r.parent {
 			if r.level[domain] == level {
 				r.room[parent] += min(r.roomIn(domain), most)
@@ -225,25 +227,26 @@ func (j *Judge) QuorumAtRisk(group int32) bool {
 func (j *Judge) unevenness(g *Group) int {
 	p := j.model.Partition(g.Replicas[0])
 	r := j.reach(reachKey{p.Class, treeOf(g)})
-	toFit := p.Want
+	// A paused node keeps its replica even in a domain that is ignored, and those above still hold it.
+	var parked [cluster.MaxDomainDepth + 1]int32
 	j.all.reset()
 	for _, replica := range j.present {
-		leaf := r.leaf[replica.Node]
-		if r.nodes[leaf] == 0 && j.model.Cluster.Nodes[replica.Node].State == cluster.Paused {
-			toFit--
-		}
-		for domain := leaf; domain != root; domain = r.parent[domain] {
+		for domain := r.leaf[replica.Node]; domain != root; domain = r.parent[domain] {
 			if r.nodes[domain] > 0 {
 				j.all.add(domain, 1)
+			} else if j.model.Cluster.Nodes[replica.Node].State == cluster.Paused {
+				parked[r.level[domain]]++
 			}
 		}
 	}
 	if !j.QuorumSafe(p) {
 		return j.overSiblings(r)
 	}
-	q, breach := r.quota(quotaKey{p.Want, toFit}), 0
+	q, breach := r.quota(quotaKey{p.Want, p.Want - parked[r.depth]}), 0
 	for _, domain := range j.all.keys {
-		breach += int(max(j.all.of[domain]-q.most[r.level[domain]], 0))
+		level := r.level[domain]
+		evenShare := (p.Want - parked[level] + q.domains[level] - 1) / q.domains[level]
+		breach += int(max(j.all.of[domain]-max(q.most[level], evenShare), 0))
 	}
 	return breach
 }

@@ -66,18 +66,11 @@ func (j *Judge) Steady(group int32, at func(replica int32) Spot, failures int) b
 }
 
 // withinEveryQuota compares the counts that the last Breach left with a floor under the quotas:
-// whatever fails, a quota lets all the replicas fit in domains that only get fewer.
+// whatever fails, a domain may hold an even share, and domains only get fewer.
 func (j *Judge) withinEveryQuota(r *reach, want int32) bool {
-	safe := max(want-(want/2+1), 1)
-	if !slices.ContainsFunc(j.all.keys, func(domain int32) bool { return j.all.of[domain] > safe }) {
-		return true
-	}
-	var domains [cluster.MaxDomainDepth + 1]int32
-	for domain, nodes := range r.nodes {
-		domains[r.level[domain]] += min(nodes, 1)
-	}
+	safe, q := max(want-(want/2+1), 1), r.quota(quotaKey{want, want})
 	return !slices.ContainsFunc(j.all.keys, func(domain int32) bool {
-		peers := domains[r.level[domain]]
+		peers := q.domains[r.level[domain]]
 		return j.all.of[domain] > max(safe, (want+peers-1)/peers)
 	})
 }
