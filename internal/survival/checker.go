@@ -56,7 +56,8 @@ func New(m *rule.Model, reserve int) *Checker {
 	}
 	c.findGroups()
 	c.findTiers()
-	c.view, c.survey = newView(c), newSurvey(c)
+	c.view = newView(c)
+	c.survey = newSurvey(c)
 	return c
 }
 
