@@ -22,14 +22,18 @@ type jsonReader struct {
 // maxKnownKeys is above the keys of any format, and bounds what a file of unique keys can cost.
 const maxKnownKeys = 1024
 
-func readJSON(text []byte, emit func(Entry) error) error {
-	r := jsonReader{
+func newJSONReader(text []byte) *jsonReader {
+	return &jsonReader{
 		// checkKeys finds duplicates, and knows both lines.
 		tokens: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)),
 		text:   text,
 		line:   1,
 		keys:   map[string]string{},
 	}
+}
+
+func readJSON(text []byte, emit func(Entry) error) error {
+	r := newJSONReader(text)
 	top, err := r.start()
 	if err != nil {
 		return err
@@ -45,6 +49,11 @@ func readJSON(text []byte, emit func(Entry) error) error {
 	if err := r.end(); err != nil {
 		return err
 	}
+	return r.atEnd()
+}
+
+func (r *jsonReader) atEnd() error {
+	text := r.text
 	if rest := bytes.TrimSpace(text[r.tokens.InputOffset():]); len(rest) > 0 {
 		return errorf(lineAt(text, len(bytes.TrimRight(text, " \t\r\n"))-len(rest)), "invalid JSON: text follows the closing brace")
 	}

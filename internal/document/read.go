@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -22,6 +23,8 @@ const (
 	// MaxYAMLPiece bounds YAML that cannot be read list item by list item, as its tree takes from 30
 	// to 90 times the room of its text.
 	MaxYAMLPiece = 32 << 20
+	// MaxTreeSize bounds a document that is held as one tree.
+	MaxTreeSize = 32 << 20
 	// MaxDepth is several times what any of our formats needs.
 	MaxDepth = 32
 	// MaxValues bounds one item of a JSON list, and leaves room for a service with millions of replicas.
@@ -37,12 +40,55 @@ var jsonStart = regexp.MustCompile(`^\s*(//|/\*|\[|\{\s*["}/])`)
 // Read takes in YAML or JSON, in UTF-8 or, after a byte-order mark, UTF-16. JSON may have comments
 // and trailing commas. Errors of syntax come as the document is ranged over.
 func Read(r io.Reader) (Document, error) {
+	text, err := ReadText(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case jsonStart.Match(text):
+		blankExtensions(text)
+		return stream(text, readJSON), nil
+	case len(text) > MaxYAMLSize:
+		return nil, tooLarge(MaxYAMLSize, "YAML; JSON may be larger")
+	}
+	return stream(text, readYAML), nil
+}
+
+// Tree reads text as [Read] does, but as one value of any kind. It is for small documents.
+func Tree(text []byte) (Value, error) {
+	if len(text) > MaxTreeSize {
+		return Value{}, tooLarge(MaxTreeSize, "this kind of file")
+	}
+	if jsonStart.Match(text) {
+		text = bytes.Clone(text)
+		blankExtensions(text)
+		r := newJSONReader(text)
+		top, err := r.item(List)
+		if err != nil {
+			return Value{}, err
+		}
+		return top, r.atEnd()
+	}
+	r := yamlReader{text: text, anchors: map[*yaml.Node]*anchor{}}
+	root, err := r.load()
+	if err != nil {
+		return Value{}, err
+	}
+	return r.value(root, 1)
+}
+
+// Decode turns UTF-8 or, after a byte-order mark, UTF-16 into UTF-8 without the mark.
+func Decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// ReadText reads and decodes a whole file, and makes sure that it is text.
+func ReadText(r io.Reader) ([]byte, error) {
 	if file, ok := r.(fs.File); ok {
 		if info, err := file.Stat(); err == nil && info.Size() > MaxJSONSize {
 			return nil, tooLarge(MaxJSONSize, "a file")
 		}
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxJSONSize+1))
+	text, err := io.ReadAll(io.LimitReader(Decode(r), MaxJSONSize+1))
 	switch {
 	case err != nil:
 		return nil, err
@@ -51,13 +97,8 @@ func Read(r io.Reader) (Document, error) {
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
 		at := bytes.IndexAny(text, "\x00\uFFFD")
 		return nil, errorf(lineAt(text, at), "this is not UTF-8 text; save the file as UTF-8")
-	case jsonStart.Match(text):
-		blankExtensions(text)
-		return stream(text, readJSON), nil
-	case len(text) > MaxYAMLSize:
-		return nil, tooLarge(MaxYAMLSize, "YAML; JSON may be larger")
 	}
-	return stream(text, readYAML), nil
+	return text, nil
 }
 
 // errStopped unwinds a reader whose caller wants no more entries.

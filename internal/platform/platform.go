@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/plan"
@@ -17,6 +19,24 @@ type Platform interface {
 	// Act checks the right to make changes and prepares for them. Nothing is written to the system
 	// but through Act and the [Actor], which outlives the context.
 	Act(ctx context.Context) (Actor, error)
+}
+
+// Options say how a system is reached and counted.
+type Options struct {
+	// Environ holds the environment as KEY=value, for credentials.
+	Environ []string
+	// UsedMemory counts the memory that VMs use, in place of what they are assigned.
+	UsedMemory bool
+}
+
+// Getenv returns a variable of Environ, or "".
+func (o Options) Getenv(name string) string {
+	for _, entry := range slices.Backward(o.Environ) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
 }
 
 // Snapshot is one reading of a system, live or saved.
@@ -36,6 +56,11 @@ type Actor interface {
 	// Steps of one wave may be done concurrently.
 	Do(ctx context.Context, step plan.Step, progress func(string)) error
 	io.Closer
+}
+
+// Vetter is an [Actor] that can tell, before any step starts, that it would decline one of them.
+type Vetter interface {
+	Vet(ctx context.Context, steps []plan.Step) error
 }
 
 // Watcher is a [Platform] that can tell when it has changed, and so need not be polled.
