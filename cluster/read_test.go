@@ -59,6 +59,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			"sessions": {},
 		},
 		NodeTypes: map[string]NodeTypeSettings{"large": {new(100 * time.Second), map[string]Thresholds{Memory: {new(2.5), new(0.0)}}}},
+		Loop:      LoopSettings{Mode: Recommend, NodeTimeout: new(30 * time.Second), MaxMoves: new(0), MaxMoveShare: 0.05},
 	})
 	wantEqual(t, c.Nodes, []Node{
 		{
@@ -81,7 +82,10 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			Domains:   DomainPolicy{SpreadMaxDifference, []string{"/dc1"}, []string{"/dc1/rack9"}, []string{"/dc1/rack1"}},
 			Placement: []Replica{{Node: "a"}, {Node: "b", Load: Amounts{"cpu": 2}}, {Node: "007", Partition: 1}},
 		},
-		{Name: "agent", Replicas: OnEveryNode},
+		{Name: "agent", Replicas: OnEveryNode, Process: &Process{
+			Run: Command{"/bin/sh", "-c", "exec collector --all"}, Ready: Command{"curl", "localhost"},
+			Env: map[string]string{"LEVEL": "debug"}, StopGrace: new(time.Minute),
+		}},
 		{Name: "idle", Replicas: NoReplicas},
 	})
 	wantEqual(t, c.Affinities, []Affinity{

@@ -54,7 +54,7 @@ services:
   - name: agent
     replicas: all
     run: exec collector --all
-    ready: [test, -e, ready]
+    ready: [curl, localhost]
     env: {LEVEL: debug}
     stopGrace: 1m
   - name: idle
