@@ -4,11 +4,13 @@ package platform
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -106,9 +108,37 @@ type outcomeError struct {
 
 func (e *outcomeError) Unwrap() error { return e.error }
 
-// File is a saved part of a system. Its text is UTF-8, with no byte-order mark.
+// File is a saved part of a system.
 type File struct {
 	// Name is for messages.
 	Name string
-	Text []byte
+	// Open gives the text, as UTF-8 with no byte-order mark. It may be called only once.
+	Open func() (io.ReadCloser, error)
+}
+
+// TextFile is a file held in memory.
+func TextFile(name, text string) File {
+	return File{name, func() (io.ReadCloser, error) { return io.NopCloser(document.Decode(strings.NewReader(text))), nil }}
+}
+
+// Text reads the whole of a file that is small enough for [document.Tree].
+func (f File) Text() ([]byte, error) {
+	stream, err := f.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stream.Close() }()
+	text, err := io.ReadAll(io.LimitReader(stream, document.MaxTreeSize+1))
+	if len(text) > document.MaxTreeSize {
+		return nil, fmt.Errorf("larger than the limit of %d MiB for this kind of file", document.MaxTreeSize>>20)
+	}
+	return text, err
+}
+
+// Blame puts the file's name before an error, with the line if that is a [document.Error].
+func (f File) Blame(err error) error {
+	if at, ok := errors.AsType[*document.Error](err); ok {
+		return fmt.Errorf("%s:%d: %s", f.Name, at.Line, at.Cause)
+	}
+	return fmt.Errorf("%s: %w", f.Name, err)
 }
