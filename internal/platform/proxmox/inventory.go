@@ -1,0 +1,226 @@
+package proxmox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/document"
+)
+
+// inventory is what is known of a cluster. A saved list fills only a part of it.
+type inventory struct {
+	nodes  []*node  // by name
+	guests []*guest // by id, without templates
+	byNode map[string]*node
+	byID   map[string]*guest
+	// shared says of each storage whether all its nodes see the same data.
+	shared     map[string]bool
+	affinities []cluster.Affinity
+	device     cluster.QuorumDevice
+	noQuorum   bool
+	warnings   []string
+	caveats    []string
+}
+
+type node struct {
+	name              string
+	cpus, memory      float64 // zero if not known
+	used              float64
+	down, maintenance bool
+	// gap says what is not known about it.
+	gap      string
+	votes    int
+	cpuModel string
+	// free holds the room on each storage that is available.
+	free map[string]float64
+}
+
+// The types of guest.
+const (
+	vm        = "qemu"
+	container = "lxc"
+)
+
+type guest struct {
+	row
+	id, kind string
+	// name is unique.
+	name string
+	node *node
+	ha   bool
+	// moving is set while a migration is under way.
+	moving bool
+	// follows is set for a guest that HA migrates along with others.
+	follows bool
+
+	// fences each hold the only nodes that some rule allows.
+	fences []map[string]bool
+	// priorities are those of an HA rule that fails back.
+	priorities map[string]int
+	// storages are those that a node needs, and copied the sizes of the disks that a move copies.
+	storages []string
+	copied   map[string]float64
+	// tied says why no other node could start it, and held why it cannot be migrated.
+	tied, held string
+	// reluctant guests move only for a repair or a drain.
+	reluctant  bool
+	unmodelled []string
+}
+
+func (g *guest) running() bool { return g.text("status") != "stopped" }
+
+func (g *guest) sized() bool {
+	return g.text("status") != "unknown" && g.amount("maxmem") > 0 && g.amount("maxcpu") > 0
+}
+
+// path is the guest's place in the API, when it is on a node.
+func (g *guest) path(node string) string {
+	return "/nodes/" + url.PathEscape(node) + "/" + g.kind + "/" + g.id
+}
+
+func (inv *inventory) warnf(format string, args ...any) {
+	inv.warnings = append(inv.warnings, fmt.Sprintf(format, args...))
+}
+
+// readResources reads the reply of /cluster/resources.
+func readResources(list row) (*inventory, error) {
+	inv := &inventory{byNode: map[string]*node{}, byID: map[string]*guest{}, shared: map[string]bool{}}
+	rows := list.items()
+	for _, r := range rows {
+		if err := checkRow(r); err != nil {
+			return nil, err
+		}
+		if r.text("type") == "node" {
+			if err := inv.addNode(r); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(inv.nodes) == 0 {
+		return nil, errors.New("the list has no rows of type node; save the output of `pvesh get /cluster/resources --output-format json`, without --type")
+	}
+	for _, r := range rows {
+		switch kind := r.text("type"); {
+		case kind == "storage":
+			inv.addStorage(r)
+		case (kind == vm || kind == container) && !r.flag("template"):
+			if err := inv.addGuest(r); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortFunc(inv.nodes, func(a, b *node) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(inv.guests, func(a, b *guest) int { return cmp.Or(len(a.id)-len(b.id), strings.Compare(a.id, b.id)) })
+	inv.nameGuests()
+	for _, g := range inv.guests {
+		g.readState()
+	}
+	inv.readTags()
+	return inv, nil
+}
+
+func faultAt(r row, format string, args ...any) error {
+	return &document.Error{Line: r.Line, Cause: fmt.Sprintf(format, args...)}
+}
+
+// checkRow keeps a damaged row from being skipped, or read as an idle one.
+func checkRow(r row) error {
+	switch kind := r.text("type"); {
+	case r.Kind != document.Map || kind == "":
+		return faultAt(r, "the row has no `type`, as each row of /cluster/resources has")
+	case kind != "node" && kind != vm && kind != container:
+		return nil
+	case r.text("node") == "":
+		return faultAt(r, "the row of %.80q names no `node`", r.text("id"))
+	}
+	for _, key := range []string{"maxmem", "mem", "memhost", "maxcpu", "cpu"} {
+		if _, ok := r.number(key); !ok && r.has(key) {
+			value := document.Value(r.get(key))
+			return faultAt(r.get(key), "`%s` of %.80q should be a plain number that is not negative, but is %s", key, r.text("id"), value.Describe())
+		}
+	}
+	return nil
+}
+
+func (inv *inventory) addNode(r row) error {
+	if inv.byNode[r.text("node")] != nil {
+		return faultAt(r, "the node %.80q is listed twice", r.text("node"))
+	}
+	n := inv.nodeNamed(r.text("node"))
+	n.cpus, n.memory, n.used = r.amount("maxcpu"), r.amount("maxmem"), r.amount("mem")
+	n.down = r.text("status") == "offline" || r.text("hastate") == "fence"
+	if r.text("status") == "unknown" {
+		n.gap = "Proxmox does not know its status"
+	}
+	n.maintenance = r.text("hastate") == "maintenance"
+	return nil
+}
+
+// nodeNamed adds a node of unknown size if there is none.
+func (inv *inventory) nodeNamed(name string) *node {
+	if inv.byNode[name] == nil {
+		inv.byNode[name] = &node{name: name, votes: 1, free: map[string]float64{}}
+		inv.nodes = append(inv.nodes, inv.byNode[name])
+	}
+	return inv.byNode[name]
+}
+
+func (inv *inventory) addStorage(r row) {
+	name := r.text("storage")
+	inv.shared[name] = r.flag("shared")
+	if n := inv.byNode[r.text("node")]; n != nil && r.text("status") == "available" {
+		n.free[name] = max(r.amount("maxdisk")-r.amount("disk"), 0)
+	}
+}
+
+func (inv *inventory) addGuest(r row) error {
+	g := &guest{row: r, kind: r.text("type"), node: inv.nodeNamed(r.text("node"))}
+	g.id = cmp.Or(r.text("vmid"), strings.TrimPrefix(r.text("id"), g.kind+"/"))
+	if _, err := strconv.ParseUint(g.id, 10, 32); err != nil {
+		return faultAt(r, "the guest has no `vmid` that is a whole number")
+	}
+	if inv.byID[g.id] != nil {
+		return faultAt(r, "guest %s is listed twice", g.id)
+	}
+	inv.guests, inv.byID[g.id] = append(inv.guests, g), g
+	return nil
+}
+
+// nameGuests adds the id to names that repeat. No name in Proxmox holds a space or a bracket.
+func (inv *inventory) nameGuests() {
+	uses := map[string]int{}
+	for _, g := range inv.guests {
+		g.name = cmp.Or(strings.TrimSpace(g.text("name")), g.id)
+		uses[g.name]++
+	}
+	for _, g := range inv.guests {
+		if uses[g.name] > 1 {
+			g.name += " (" + g.id + ")"
+		}
+	}
+}
+
+func (g *guest) readState() {
+	state, lock := g.text("hastate"), g.text("lock")
+	g.ha = state != "" && state != "ignored"
+	// A guest that was sent to another cluster stays behind, stopped and locked.
+	g.moving = haIsMoving(state) || lock == "migrate" && g.running()
+	// A container must be restarted to move.
+	g.reluctant = g.kind == container
+	switch {
+	case lock != "":
+		g.held = "locked for " + lock
+	case haIsMoving(state):
+		g.held = "being moved by the HA manager"
+	case state == "error" || state == "freeze":
+		g.held = "in the HA state " + state
+	}
+}
+
+func haIsMoving(state string) bool { return state == "migrate" || state == "relocate" }

@@ -1,0 +1,274 @@
+package proxmoxtest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const root = "/api2/json"
+
+// refusal is a reply other than success.
+type refusal struct {
+	status  int
+	message string
+}
+
+func dies(format string, args ...any) refusal {
+	return refusal{http.StatusInternalServerError, fmt.Sprintf(format, args...)}
+}
+
+// noRoute is the status with which one node says that it cannot reach another.
+const noRoute = 595
+
+func (c *Cluster) routes() http.Handler {
+	mux := http.NewServeMux()
+	// route guards a handler by a privilege on the path of its guest, or else on /.
+	route := func(pattern, privilege string, handle func(*http.Request) any) {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.HandleFunc(method+" "+root+path, func(w http.ResponseWriter, r *http.Request) {
+			reply := c.guard(r, privilege)
+			if reply == nil {
+				reply = handle(r)
+			}
+			if no, refused := reply.(refusal); refused {
+				Refuse(w, no.status, no.message)
+				return
+			}
+			_ = json.NewEncoder(w).Encode(Object{"data": reply})
+		})
+	}
+	route("GET /access/permissions", "", c.permissions)
+	route("GET /access/acl", "", c.acl)
+	route("GET /cluster/resources", "", c.resources)
+	route("GET /cluster/tasks", "", c.taskList)
+	route("GET /cluster/replication", "", func(*http.Request) any { return list(c.Replication) })
+	route("GET /cluster/status", "Sys.Audit", c.status)
+	route("GET /cluster/options", "Sys.Audit", func(*http.Request) any { return object(c.Options) })
+	route("GET /cluster/config/nodes", "Sys.Audit", c.members)
+	route("GET /cluster/config/qdevice", "Sys.Audit", func(*http.Request) any { return object(c.QDevice) })
+	route("GET /cluster/ha/resources", "Sys.Audit", c.haResources)
+	route("GET /cluster/ha/groups", "Sys.Audit", c.haGroups)
+	route("GET /cluster/ha/rules", "Sys.Audit", c.haRules)
+	route("GET /nodes/{node}/status", "Sys.Audit", func(r *http.Request) any {
+		return Object{"cpuinfo": Object{"model": cmp.Or(c.Node(r.PathValue("node")).CPUModel, "AMD EPYC 7313")}}
+	})
+	route("GET /nodes/{node}/tasks/{upid}/status", "", c.taskStatus)
+	route("GET /nodes/{node}/tasks/{upid}/log", "", c.taskLog)
+	for _, kind := range []string{"qemu", "lxc"} {
+		guest := "/nodes/{node}/" + kind + "/{id}"
+		route("GET "+guest+"/config", "VM.Audit", func(r *http.Request) any { return c.Guest(r.PathValue("id")).config() })
+		route("GET "+guest+"/status/current", "VM.Audit", func(r *http.Request) any { return c.guestRow(c.Guest(r.PathValue("id"))) })
+		route("POST "+guest+"/migrate", "VM.Migrate", c.migrate)
+	}
+	route("GET /nodes/{node}/qemu/{id}/migrate", "VM.Migrate", c.preconditions)
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		Refuse(w, http.StatusNotImplemented, fmt.Sprintf("Method '%s %s' not implemented", r.Method, r.URL.Path))
+	})
+	return mux
+}
+
+func (c *Cluster) guard(r *http.Request, privilege string) any {
+	node, id, path := r.PathValue("node"), r.PathValue("id"), "/"
+	if id != "" {
+		path = "/vms/" + id
+	}
+	switch g := c.Guest(id); {
+	case privilege != "" && !c.may(path, privilege):
+		return refusal{http.StatusForbidden, fmt.Sprintf("Permission check failed (%s, %s)", path, privilege)}
+	case node != "" && (c.Node(node) == nil || c.Node(node).Offline):
+		return refusal{noRoute, "No route to host"}
+	case id != "" && (g == nil || g.Node != node || !strings.Contains(r.URL.Path, "/"+g.kind()+"/")):
+		return dies("Configuration file 'nodes/%s/qemu-server/%s.conf' does not exist", node, id)
+	}
+	return nil
+}
+
+func list(items []Object) []Object { return append([]Object{}, items...) }
+
+func object(o Object) Object {
+	filled := Object{}
+	maps.Copy(filled, o)
+	return filled
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (c *Cluster) privileges(path string) []string {
+	if own, overridden := c.Overrides[path]; overridden {
+		return own
+	}
+	if c.Privileges != nil {
+		return c.Privileges
+	}
+	return []string{"Sys.Audit", "VM.Audit", "Datastore.Audit", "VM.Migrate"}
+}
+
+func (c *Cluster) may(path, privilege string) bool {
+	return slices.Contains(c.privileges(path), privilege)
+}
+
+func (c *Cluster) permissions(*http.Request) any {
+	paths := map[string]Object{}
+	for _, path := range slices.AppendSeq([]string{"/", "/access", "/nodes", "/pool", "/storage", "/vms"}, maps.Keys(c.Overrides)) {
+		for _, privilege := range c.privileges(path) {
+			paths[path] = object(paths[path])
+			paths[path][privilege] = 1
+		}
+	}
+	return paths
+}
+
+func (c *Cluster) acl(*http.Request) any {
+	entries := []Object{}
+	for path, privileges := range c.Overrides {
+		role := "Narrow"
+		if len(privileges) == 0 {
+			role = "NoAccess"
+		}
+		if c.may("/access", "Sys.Audit") {
+			entries = append(entries, Object{"path": path, "roleid": role, "type": "token", "ugid": "ballast@pve!main", "propagate": 1})
+		}
+	}
+	return entries
+}
+
+func (c *Cluster) resources(r *http.Request) any {
+	rows := []Object{}
+	for _, g := range c.Guests {
+		if c.may("/vms/"+strconv.Itoa(g.ID), "VM.Audit") {
+			rows = append(rows, c.guestRow(g))
+		}
+	}
+	if r.FormValue("type") == "vm" {
+		return rows
+	}
+	for _, n := range c.Nodes {
+		rows = append(rows, c.nodeRow(n))
+		for _, storage := range []string{"ceph", "local-lvm"} {
+			row := Object{
+				"id": "storage/" + n.Name + "/" + storage, "type": "storage", "node": n.Name, "storage": storage,
+				"shared": bit(storage == "ceph"), "status": "unknown",
+			}
+			if !n.Offline {
+				row["status"], row["maxdisk"], row["disk"] = "available", int64(500*GiB), int64(400*GiB)
+			}
+			if storage != n.Lacks && c.may("/storage/"+storage, "Datastore.Audit") {
+				rows = append(rows, row)
+			}
+		}
+	}
+	return rows
+}
+
+func (c *Cluster) nodeRow(n *Node) Object {
+	row := Object{"id": "node/" + n.Name, "type": "node", "node": n.Name, "status": "online"}
+	if n.Maintenance {
+		row["hastate"] = "maintenance"
+	}
+	if n.Offline {
+		row["status"] = "offline"
+	} else if c.may("/nodes/"+n.Name, "Sys.Audit") {
+		row["maxmem"], row["mem"], row["maxcpu"], row["cpu"] = int64(n.MemoryGiB)*GiB, GiB, cmp.Or(n.CPUs, 16), 0.1
+	}
+	return row
+}
+
+func (c *Cluster) guestRow(g *Guest) Object {
+	row := Object{"id": fmt.Sprint(g.kind(), "/", g.ID), "type": g.kind(), "vmid": g.ID, "node": g.Node, "status": "unknown"}
+	for key, value := range map[string]string{"tags": g.Tags, "lock": g.Lock} {
+		if value != "" {
+			row[key] = value
+		}
+	}
+	if g.HA != nil {
+		row["hastate"] = cmp.Or(g.haState, "started")
+	}
+	if c.Node(g.Node).Offline {
+		return row
+	}
+	size := int64(g.MemoryGiB) * GiB
+	maps.Copy(row, Object{
+		"name": g.Name, "template": 0, "maxmem": size, "maxcpu": cmp.Or(g.CPUs, 2),
+		"status": "running", "mem": size / 2, "cpu": 0.05,
+	})
+	if g.Stopped {
+		row["status"], row["mem"], row["cpu"] = "stopped", 0, 0
+	}
+	return row
+}
+
+func (g *Guest) kind() string {
+	if g.Container {
+		return "lxc"
+	}
+	return "qemu"
+}
+
+func (g *Guest) sid() string {
+	if g.Container {
+		return fmt.Sprint("ct:", g.ID)
+	}
+	return fmt.Sprint("vm:", g.ID)
+}
+
+func (g *Guest) config() Object {
+	config := Object{"scsi0": fmt.Sprintf("ceph:vm-%d-disk-0,size=32G", g.ID), "scsihw": "virtio-scsi-single", "ide2": "none,media=cdrom"}
+	if g.Container {
+		config = Object{"rootfs": fmt.Sprintf("ceph:vm-%d-disk-0,size=8G", g.ID)}
+	}
+	maps.Copy(config, g.Config)
+	return config
+}
+
+func (c *Cluster) status(*http.Request) any {
+	rows := []Object{{"type": "cluster", "id": "cluster", "name": "lab", "nodes": len(c.Nodes), "quorate": bit(!c.NoQuorum)}}
+	for _, n := range c.Nodes {
+		rows = append(rows, Object{"type": "node", "id": "node/" + n.Name, "name": n.Name, "online": bit(!n.Offline)})
+	}
+	return rows
+}
+
+func (c *Cluster) members(*http.Request) any {
+	rows := []Object{}
+	for _, n := range c.Nodes {
+		rows = append(rows, Object{"node": n.Name, "name": n.Name, "quorum_votes": strconv.Itoa(cmp.Or(n.Votes, 1))})
+	}
+	return rows
+}
+
+func (c *Cluster) haResources(*http.Request) any {
+	rows := []Object{}
+	for _, g := range c.Guests {
+		if g.HA != nil {
+			row := Object{"sid": g.sid(), "state": "started"}
+			maps.Copy(row, g.HA)
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (c *Cluster) haGroups(*http.Request) any {
+	if c.Groups == nil {
+		return dies("cannot index groups: ha groups have been migrated to rules")
+	}
+	return c.Groups
+}
+
+func (c *Cluster) haRules(*http.Request) any {
+	if c.Groups != nil {
+		return refusal{http.StatusNotImplemented, "Method 'GET /cluster/ha/rules' not implemented"}
+	}
+	return list(c.Rules)
+}

@@ -1,0 +1,101 @@
+package proxmox
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/ballast/ballast/internal/document"
+	"github.com/ballast/ballast/internal/platform"
+)
+
+// Detect reports whether a file that starts so is a list of Proxmox resources, or a near miss for
+// which [Read] has advice.
+func Detect(head []byte) bool {
+	if !slices.ContainsFunc([]string{"node/", `node\/`, "qemu", "lxc", "storage", "vmid"}, func(word string) bool {
+		return bytes.Contains(head, []byte(word))
+	}) {
+		return false
+	}
+	const (
+		start = `(?s)^\s*(\[|\{\s*"(data|success)"|(---\s*)?- |[┌+][─-]|id +type )`
+		mark  = `(\b(node|qemu|lxc|storage)\\?/[\w.-]+|\bvmid"?\s*:)`
+		field = `\b(maxmem|maxdisk|vmid|status)\b`
+	)
+	// A bare list of Kubernetes objects may mention such words too.
+	return regexp.MustCompile(start).Match(head) && regexp.MustCompile(mark).Match(head) &&
+		regexp.MustCompile(field).Match(head) && !regexp.MustCompile(`\bmetadata"?\s*:`).Match(head)
+}
+
+// Read reads the saved output of `pvesh get /cluster/resources`, as JSON or YAML. Several files are
+// parts of one list.
+func Read(files []platform.File, opts platform.Options) (*platform.Snapshot, error) {
+	var all row
+	withNodes := ""
+	for _, file := range files {
+		list, err := readList(file)
+		if err != nil {
+			return nil, file.Blame(err)
+		}
+		if slices.ContainsFunc(list.items(), func(r row) bool { return r.text("type") == "node" }) {
+			if withNodes != "" {
+				return nil, fmt.Errorf("%s and %s both list Proxmox nodes; give one cluster at a time", withNodes, file.Name)
+			}
+			withNodes = file.Name
+		}
+		all.Items = append(all.Items, list.Items...)
+	}
+	inv, err := readResources(all)
+	if err != nil {
+		return nil, files[len(files)-1].Blame(err)
+	}
+	inv.addSavedCaveats()
+	return inv.snapshot(opts), nil
+}
+
+func readList(file platform.File) (row, error) {
+	text, err := file.Text()
+	if err != nil {
+		return row{}, err
+	}
+	if regexp.MustCompile(`^\s*([┌+]|id )`).Match(text) {
+		return row{}, errors.New("this is the table that pvesh prints for people, with rounded sizes; save it again with --output-format json")
+	}
+	tree, err := document.Tree(text)
+	if err != nil {
+		return row{}, err
+	}
+	list := row(tree)
+	if list.Kind == document.Map {
+		list = list.get("data")
+	}
+	if list.Kind != document.List {
+		return row{}, errors.New("this is not a list of Proxmox resources; save the output of `pvesh get /cluster/resources --output-format json`")
+	}
+	for _, r := range list.items() {
+		if err := checkRow(r); err != nil {
+			return row{}, err
+		}
+	}
+	return list, nil
+}
+
+func (inv *inventory) addSavedCaveats() {
+	unseen := "a saved resource list shows no disks, devices or HA rules, so each guest is taken to be free to start on any node"
+	if len(inv.nodes) > 1 && len(inv.shared) > 0 && !slices.Contains(slices.Collect(maps.Values(inv.shared)), true) {
+		unseen += "; as no storage in it is shared, that is true only of replicated guests"
+	}
+	inv.caveats = append(inv.caveats, unseen)
+	if len(inv.nodes)%2 == 0 {
+		inv.caveats = append(inv.caveats, "a saved resource list shows no quorum device; one is counted only if `settings.quorumDevice` gives it")
+	}
+	// Such a list must not pass for that of an empty cluster, which survives anything.
+	if len(inv.guests) == 0 {
+		for _, n := range inv.nodes {
+			n.gap = "the list has no guests, as when it is saved with --type node or without VM.Audit"
+		}
+	}
+}
