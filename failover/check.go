@@ -33,7 +33,7 @@ func Check(ctx context.Context, c *cluster.Cluster, opts Options) (*Report, erro
 	decisions := checker.Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, AnyOrder: true})
 	outcomes := groupOutcomes(m, checker, decisions)
 	report := &Report{
-		Version: reportVersion, Reserve: reserve, Outcome: worst(outcomes),
+		Version: reportVersion, Reserve: reserve, Outcome: worst(outcomes), Caveats: append([]string{}, c.Caveats...),
 		Uncovered: uncovered(m, nil), Degraded: degraded(m, checker.Degraded(m.Start), "after the worst failure"),
 	}
 	hosts := classicHosts(m)

@@ -40,11 +40,13 @@ func counterexample(m *rule.Model, loss *survival.Loss) *Counterexample {
 // advice starts from what no moves can cure, if that is of a piece with the cause of a loss.
 func advice(m *rule.Model, loss *survival.Loss, lacks []survival.Lack) string {
 	cause := loss.Cause
-	if cause.Rule == cluster.RuleNodeState && len(loss.Stranded) == 0 {
-		return "Add nodes, or lower the reserve."
+	if cause.Rule == RulePlatformQuorum {
+		return "Add a node with a vote, or a quorum device."
 	}
 	for _, lack := range lacks {
 		switch room := cause.Rule == cluster.RuleCapacity; {
+		case lack.Kind == survival.LackCluster:
+			return "Add nodes, or lower the reserve."
 		case room && lack.Kind == survival.LackSum:
 			return fmt.Sprintf("Add at least %s of %s, or shed as much load; no moves can make up for it.",
 				m.Format(lack.Metric, lack.Amount), m.Metrics[lack.Metric].Name)
@@ -58,6 +60,9 @@ func advice(m *rule.Model, loss *survival.Loss, lacks []survival.Lack) string {
 	}
 	if cause.Rule == cluster.RuleCapacity {
 		return roomAdvice(m, cause)
+	}
+	if len(loss.Stranded) == 0 {
+		return "Add nodes elsewhere."
 	}
 	name := m.Name(m.Partitions[loss.Stranded[0].Partition].First)
 	if cause.Rule == RuleQuorum {

@@ -39,6 +39,8 @@ type Report struct {
 	Outcome
 	// Uncovered lists the services that are not restarted, and so go down with their nodes.
 	Uncovered []Uncovered `json:"uncovered"`
+	// Caveats are the cluster's: what its source could not show.
+	Caveats []string `json:"caveats"`
 	// Degraded lists the partitions that a failure can leave with fewer nodes than replicas.
 	Degraded []Degraded `json:"degraded"`
 	// Classic is that of the group that does worst in it, if nodes have a memory capacity.
@@ -70,8 +72,11 @@ type Stranded struct {
 	Reason    string `json:"reason"`
 }
 
-// RuleQuorum is at fault when a stateful partition loses its majority, or all its replicas.
-const RuleQuorum = survival.RuleQuorum
+// The causes of a failure that are not placement rules.
+const (
+	RuleQuorum         = survival.RuleQuorum         // a stateful partition loses its majority, or all its replicas
+	RulePlatformQuorum = survival.RulePlatformQuorum // the platform loses the votes to restart anything
+)
 
 // Shortfall is the rule at fault in a failure. For capacity it has the metric that is shortest, and
 // an amount of it that would be enough if it were free in the right places.

@@ -81,9 +81,10 @@ func (g *generator) addNodes() {
 		[]string{"/a/1", "/a/2", "/a", "/b", "/c/1/x", ""})
 	upgrades := maybe(g, 0.3, []string{"u0", "u1", "u2"}, []string{"u0", "u1", ""})
 	types := maybe(g, 0.3, []string{"small", "large"})
+	votes := maybe(g, 0.05, 1)
 	for i := range 2 + g.IntN(3) + g.IntN(2) + g.Settings.FailuresToSurvive()/2 {
 		g.Nodes = append(g.Nodes, cluster.Node{
-			Name: "n" + strconv.Itoa(i), Type: g.deal(types, i),
+			Name: "n" + strconv.Itoa(i), Type: g.deal(types, i), Votes: votes * pick(g, 1, 1, 2),
 			FaultDomain: g.deal(domains, i), UpgradeDomain: g.deal(upgrades, i),
 			Labels: map[string]string{"ssd": pick(g, "true", "true", "false"), "zone": strconv.Itoa(i % 2)},
 			State:  maybe(g, 0.08, cluster.Paused, cluster.Draining, cluster.Down),

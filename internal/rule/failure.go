@@ -19,6 +19,12 @@ func (g *Group) Scope() cluster.Scope {
 	return cluster.ByNode
 }
 
+// Opaque reports whether nothing can be assumed of a group rule but what [Judge.Breach] says. Its
+// scope then means nothing.
+func (g *Group) Opaque() bool {
+	return g.Affinity == nil && g.Rule != cluster.RuleOnePerNode && g.Scope() == cluster.ByNode
+}
+
 // Leaf numbers the innermost domain of a node. No rule of that scope tells apart two nodes that
 // share it.
 func (m *Model) Leaf(by cluster.Scope, node int32) int32 {
@@ -35,6 +41,8 @@ func (m *Model) Leaf(by cluster.Scope, node int32) int32 {
 func (j *Judge) Monotone(group int32) bool {
 	m := j.model
 	switch g := &m.Groups[group]; {
+	case g.Opaque():
+		return false
 	case g.Together():
 		return len(g.Replicas) == len(g.Affinity.Services) && !slices.ContainsFunc(g.Replicas, func(replica int32) bool {
 			p := m.Partition(replica)
@@ -50,7 +58,7 @@ func (j *Judge) Monotone(group int32) bool {
 // number of failures up to a limit if each lost replica came back in its own [Model.Leaf].
 func (j *Judge) Steady(group int32, at func(replica int32) Spot, failures int) bool {
 	g := &j.model.Groups[group]
-	if g.Together() || j.Breach(group, at) > 0 {
+	if g.Together() || g.Opaque() || j.Breach(group, at) > 0 {
 		return false
 	}
 	if g.Affinity != nil || g.Rule == cluster.RuleOnePerNode {

@@ -17,7 +17,7 @@ func (s *solver) anyOrder(ctx context.Context, group int, failed []int32) bool {
 	// Tasks that share a rule are only followed while each closes no more than its own node.
 	unruly := func(t tie) bool {
 		g := &s.m.Groups[t.group]
-		return t.tasks > 1 && (g.Together() || g.Scope() != cluster.ByNode)
+		return t.tasks > 1 && (g.Together() || g.Opaque() || g.Scope() != cluster.ByNode)
 	}
 	if len(s.doomed) > 0 || slices.ContainsFunc(s.ties, unruly) {
 		return false
@@ -50,10 +50,13 @@ func (s *solver) alwaysPromoted(t *task) bool {
 }
 
 // alwaysRestarted compares what it takes to fill a task's nodes with what the other tasks bring, by
-// weight and in slots of the task's size. These are the two tests of a [bound], for one failure.
+// weight, in slots of its own size and in slots that hold any task. These are the tests of a
+// [bound], for one failure.
 func (s *solver) alwaysRestarted(t *task) bool {
 	var weight, slots int64
+	largest := make([]int64, len(s.dims))
 	for _, other := range s.order {
+		cover(largest, other.size)
 		if other != t {
 			weight, slots = plus(weight, s.weight(other.size)), plus(slots, slotsTaken(other.size, t.size))
 		}
@@ -63,7 +66,7 @@ func (s *solver) alwaysRestarted(t *task) bool {
 	for _, tie := range t.ties {
 		rivals += s.ties[tie].tasks - 1
 	}
-	byWeight, bySlots := spareSum{spared: rivals}, spareSum{spared: rivals}
+	byWeight, bySlots, byHeads := spareSum{spared: rivals}, spareSum{spared: rivals}, spareSum{spared: rivals}
 	for o := range s.options(t, s.roomiest[s.group]) {
 		if !s.fits(o) {
 			continue
@@ -72,7 +75,8 @@ func (s *solver) alwaysRestarted(t *task) bool {
 			continue
 		}
 		room := s.row(s.free, o.node)
-		if byWeight.add(s.toBlock(t.size, room)) > weight || bySlots.add(packing.Slots(t.size, room)) > slots {
+		if byWeight.add(s.toBlock(t.size, room)) > weight || bySlots.add(packing.Slots(t.size, room)) > slots ||
+			byHeads.add(packing.Slots(largest, room)) >= int64(len(s.order)) {
 			return true
 		}
 	}

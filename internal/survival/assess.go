@@ -30,9 +30,9 @@ func (g *group) quickWork() int64 { return quickWork + quickWorkEach*int64(len(g
 // any machine unless the context ends.
 func (c *Checker) Assess(ctx context.Context, layout rule.Layout) Risk {
 	c.look(layout)
-	risk := Risk{Groups: make([]GroupRisk, len(c.groups))}
+	risk, blackout := Risk{Groups: make([]GroupRisk, len(c.groups))}, c.anyBlackout()
 	for i := range c.groups {
-		risk.Groups[i] = c.assess(ctx, i, nil)
+		risk.Groups[i] = c.assess(ctx, i, blackout, nil)
 	}
 	return risk
 }
@@ -41,9 +41,9 @@ func (c *Checker) Assess(ctx context.Context, layout rule.Layout) Risk {
 // stops as soon as it is worse, and then returns no risk.
 func (c *Checker) AssessWithin(ctx context.Context, layout rule.Layout, limit Risk) (Risk, bool) {
 	c.look(layout)
-	risk := Risk{Groups: make([]GroupRisk, len(c.groups))}
+	risk, blackout := Risk{Groups: make([]GroupRisk, len(c.groups))}, c.anyBlackout()
 	for i := range c.groups {
-		if risk.Groups[i] = c.assess(ctx, i, &limit.Groups[i]); !risk.Groups[i].NoWorseThan(&limit.Groups[i]) {
+		if risk.Groups[i] = c.assess(ctx, i, blackout, &limit.Groups[i]); !risk.Groups[i].NoWorseThan(&limit.Groups[i]) {
 			return Risk{}, false
 		}
 	}
@@ -58,14 +58,9 @@ type assessment struct {
 	budget packing.Budget
 }
 
-func (c *Checker) assess(ctx context.Context, group int, limit *GroupRisk) GroupRisk {
+func (c *Checker) assess(ctx context.Context, group int, blackout *Loss, limit *GroupRisk) GroupRisk {
 	g := &c.groups[group]
 	a := assessment{GroupRisk: GroupRisk{Nodes: g.nodes}, solver: c.solver(0), group: group, budget: packing.NewBudget(ctx, g.boundedWork())}
-	if c.reserve >= c.live {
-		a.Verdict = Fails
-		a.record(failure{g.live, 1}, max(a.solver.solve(ctx, group, g.live, 0).shortfall, 1))
-		return a.GroupRisk
-	}
 	if b := c.bound(g, false); len(b.clauses) > 0 {
 		w := c.newWalk(g, &b, &a.budget, false)
 		for size := range c.setSizes(g) {
@@ -73,6 +68,11 @@ func (c *Checker) assess(ctx context.Context, group int, limit *GroupRisk) Group
 				break
 			}
 		}
+	}
+	// The other sets are counted all the same, so that a plan does not make them worse.
+	if blackout != nil {
+		a.Verdict = Fails
+		a.record(failure{blackout.Failed, 1}, 1, func() []int32 { return nil })
 	}
 	if len(g.gaps) > 0 || a.Undecided > 0 {
 		a.Verdict = max(a.Verdict, Unknown)
@@ -105,7 +105,7 @@ func (a *assessment) try(ctx context.Context, f failure) Verdict {
 	found := a.solver.solve(ctx, a.group, f.nodes, a.solver.groups[a.group].quickWork())
 	a.budget.Spend(int(found.work))
 	if found.verdict == Fails {
-		a.record(f, found.shortfall)
+		a.record(f, found.shortfall, a.solver.stranded)
 		if !found.doubtful {
 			a.Verdict = Fails
 		}
@@ -113,8 +113,8 @@ func (a *assessment) try(ctx context.Context, f failure) Verdict {
 	return found.verdict
 }
 
-// record adds the failure that the solver has just found fatal.
-func (a *assessment) record(f failure, shortfall float64) {
+// record adds a fatal failure.
+func (a *assessment) record(f failure, shortfall float64, stranded func() []int32) {
 	a.Fatal += f.sets
 	a.Total += float64(f.sets * shortfall)
 	a.Worst = max(a.Worst, shortfall)
@@ -122,7 +122,7 @@ func (a *assessment) record(f failure, shortfall float64) {
 		return cmp.Or(cmp.Compare(shortfall, set.Shortfall), -1)
 	})
 	if at < mostSetsKept {
-		a.Sets = slices.Insert(a.Sets, at, FatalSet{Failed: f.nodes, Stranded: a.solver.stranded(), Shortfall: shortfall})
+		a.Sets = slices.Insert(a.Sets, at, FatalSet{Failed: f.nodes, Stranded: stranded(), Shortfall: shortfall})
 		a.Sets = a.Sets[:min(len(a.Sets), mostSetsKept)]
 	}
 }

@@ -77,5 +77,5 @@ func (a *auditor) worsens(s *solver, group int32) bool {
 		}
 		return s.layout[replica]
 	})
-	return breach > 0 && breach > min(s.before.Breach(group, s.layout.At), s.after.Breach(group, s.layout.At))
+	return breach > 0 && breach > s.allowance(group)
 }

@@ -31,8 +31,6 @@ type Cause struct {
 	Text   string
 }
 
-func noNodeLeft() Cause { return Cause{Rule: cluster.RuleNodeState, Text: "no node is left"} }
-
 // severity ranks what room cannot cure above what it can.
 func severity(r cluster.Rule) int {
 	switch r {
@@ -52,9 +50,6 @@ func (s *solver) blame(d deficit) (strands []Strand, cause Cause) {
 	}
 	for _, m := range d.misses {
 		strands = append(strands, b.miss(m))
-	}
-	if len(strands) == 0 {
-		return nil, noNodeLeft()
 	}
 	worst := slices.MaxFunc(strands, func(a, b Strand) int { return cmp.Compare(severity(a.Rule), severity(b.Rule)) })
 	if worst.Rule == cluster.RuleCapacity {

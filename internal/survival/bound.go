@@ -10,7 +10,7 @@ import (
 // bound clears failure sets without packing anything: a set is survived if it meets every clause.
 //
 // A replica is stuck only when each of its nodes has been filled past the point where it fits. That
-// takes a known amount, by weight or in slots of the replica's size. If the replicas that restart
+// takes a known amount, by weight or in slots of some size. If the replicas that restart
 // before it bring less, it is never stuck. A failed node adds what it held to one side and takes its
 // room from the other, so the test is a sum over the failed nodes, and its worst case is the nodes
 // with the highest costs.
@@ -106,7 +106,7 @@ type contest struct {
 
 // clause returns the tests that keep a tier from being stuck, or nil if every set passes one.
 func (s *survey) clause(c contest) (open clause) {
-	for _, build := range [...]func(contest) test{s.absence, s.byWeight, s.bySlots} {
+	for _, build := range [...]func(contest) test{s.absence, s.byWeight, s.bySlots, s.byHeads} {
 		t := build(c)
 		if t.worst(s.failures(s.g)) <= t.limit {
 			return nil
@@ -128,7 +128,7 @@ func (s *survey) absence(c contest) test {
 
 func (s *survey) byWeight(c contest) test {
 	own := &s.g.tiers[c.tier]
-	t := s.supply(c, own.lightest, s.toBlock)
+	t := s.supply(c, own.size, own.lightest, s.toBlock)
 	for tier := c.first; tier <= c.last; tier++ {
 		s.charge(&t, c, s.weights[tier*s.columns():], 1)
 	}
@@ -136,7 +136,7 @@ func (s *survey) byWeight(c contest) test {
 }
 
 func (s *survey) bySlots(c contest) test {
-	t := s.supply(c, 1, packing.Slots)
+	t := s.supply(c, s.g.tiers[c.tier].size, 1, packing.Slots)
 	for tier := c.first; tier <= c.last; tier++ {
 		each := slotsTaken(s.g.tiers[tier].size, s.g.tiers[c.tier].size)
 		if tier == c.tier {
@@ -147,16 +147,29 @@ func (s *survey) bySlots(c contest) test {
 	return t
 }
 
+// byHeads counts replicas against slots that hold any of them.
+func (s *survey) byHeads(c contest) test {
+	largest := make([]int64, len(s.dims))
+	for _, t := range s.g.tiers[c.first : c.last+1] {
+		cover(largest, t.size)
+	}
+	t := s.supply(c, largest, 1, packing.Slots)
+	for tier := c.first; tier <= c.last; tier++ {
+		s.charge(&t, c, s.counts[tier*s.columns():], 1)
+	}
+	return t
+}
+
 // supply starts a test from what it takes to fill each node. The replica in question is charged
 // with the others though it does not compete with itself, so it is credited with its own amount.
-func (s *survey) supply(c contest, own int64, toFill func(size, room []int64) int64) test {
+func (s *survey) supply(c contest, size []int64, own int64, toFill func(size, room []int64) int64) test {
 	tier := &s.g.tiers[c.tier]
 	class, t := &s.m.Classes[tier.class], test{costs: make([]int64, len(c.places))}
 	// No node counts for so much that the sum could overflow.
 	most := int64(plenty / 2 / (len(c.places) + 1))
 	for i, place := range c.places {
 		if node := s.g.live[place]; s.m.Open(node) && class.Allows(rule.Spot{Node: node}) {
-			t.costs[i] = min(toFill(tier.size, s.roomFor(tier, node)), most)
+			t.costs[i] = min(toFill(size, s.roomFor(tier, node)), most)
 			t.limit += t.costs[i]
 		}
 	}

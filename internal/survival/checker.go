@@ -19,7 +19,7 @@ type Checker struct {
 	groups  []group
 	groupOf []int32 // by node
 	placeOf []int32 // by node: its index among the live nodes of its group
-	live    int     // nodes that are not down
+	live    []int32 // nodes that are not down
 	tierOf  []int16 // by replica
 	siteOf  []int32 // by node, once it is needed; see [Checker.sites]
 
@@ -35,9 +35,11 @@ type part struct {
 	everywhere bool
 	// distinct is set when no two replicas may share a node.
 	distinct bool
-	// together and byDomain are set when a hard rule keeps it with others, or looks at domains.
-	together, byDomain bool
-	// affine is set when a hard rule ties it to another service.
+	// intricate is set when it has a hard rule that bounds cannot follow.
+	intricate bool
+	// byDomain is set when a hard rule looks at domains.
+	byDomain bool
+	// affine is set when a hard rule may tie it to another service.
 	affine bool
 	// sites holds the site rules that a restart must keep.
 	sites rule.Site
@@ -78,8 +80,8 @@ func newPart(m *rule.Model, p *rule.Partition) part {
 		}
 		pt.rules = append(pt.rules, index)
 		pt.distinct = pt.distinct || onePerNode
-		pt.affine = pt.affine || g.Affinity != nil
-		pt.together = pt.together || g.Together()
+		pt.affine = pt.affine || g.Affinity != nil || g.Opaque()
+		pt.intricate = pt.intricate || g.Together() || g.Opaque()
 		if g.Scope() == cluster.ByNode {
 			pt.rivals += int32(len(g.Replicas) - 1)
 		} else {

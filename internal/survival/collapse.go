@@ -40,7 +40,7 @@ func (c *Checker) sites() []int32 {
 		for i := range c.m.Classes {
 			key = append(key, byte(c.m.Classes[i].Breaks(rule.Spot{Node: node, Primary: true})))
 		}
-		if _, known := index[string(key)]; !known {
+		if _, known := index[string(key)]; !known || c.groups[c.groupOf[node]].opaque {
 			index[string(key)] = node
 		}
 		c.siteOf = append(c.siteOf, index[string(key)])

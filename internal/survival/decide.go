@@ -50,14 +50,14 @@ type Decision struct {
 // Decide gives each group its verdict. Every group gets a bounded try before any gets a long one.
 func (c *Checker) Decide(ctx context.Context, layout rule.Layout, effort Effort) []Decision {
 	c.look(layout)
-	decisions := make([]Decision, len(c.groups))
+	decisions, blackout := make([]Decision, len(c.groups)), c.anyBlackout()
 	for i := range decisions {
-		decisions[i] = c.decide(ctx, i, effort.Workers, c.groups[i].boundedWork())
+		decisions[i] = c.decide(ctx, i, effort.Workers, c.groups[i].boundedWork(), blackout)
 	}
 	for i := range decisions {
 		// With a gap the only verdict to be had is Fails, which is not worth waiting for.
 		if d := &decisions[i]; d.Unfinished && len(d.Gaps) == 0 && !effort.Bounded {
-			*d = c.decide(ctx, i, effort.Workers, plenty)
+			*d = c.decide(ctx, i, effort.Workers, plenty, nil)
 		}
 	}
 	for i := range decisions {
@@ -69,21 +69,23 @@ func (c *Checker) Decide(ctx context.Context, layout rule.Layout, effort Effort)
 // DecideGroup gives one group its verdict, with a fixed amount of work.
 func (c *Checker) DecideGroup(ctx context.Context, layout rule.Layout, group, workers int) Decision {
 	c.look(layout)
-	return c.decide(ctx, group, workers, c.groups[group].boundedWork())
+	return c.decide(ctx, group, workers, c.groups[group].boundedWork(), c.anyBlackout())
 }
 
-func (c *Checker) decide(ctx context.Context, group, workers int, work int64) Decision {
+func (c *Checker) decide(ctx context.Context, group, workers int, work int64, blackout *Loss) Decision {
 	g := &c.groups[group]
 	d := Decision{Nodes: g.nodes, Gaps: g.gaps}
+	if blackout != nil {
+		d.Verdict, d.Fatal = Fails, blackout
+		return d
+	}
 	t := trial{Checker: c, group: group, workers: cmp.Or(max(workers, 0), runtime.GOMAXPROCS(0)), budget: packing.NewBudget(ctx, work)}
-	if c.reserve >= c.live {
-		t.fatal = &failure{nodes: g.live}
-	} else if b := c.bound(g, false); len(b.clauses) > 0 {
+	if b := c.bound(g, false); len(b.clauses) > 0 {
 		d.Unfinished = !t.run(ctx, c.newWalk(g, &b, &t.budget, true))
 	}
 	switch {
 	case t.fatal != nil:
-		d.Verdict, d.Unfinished, d.Fatal = Fails, false, c.explain(ctx, group, t.fatal.nodes, c.reserve >= c.live)
+		d.Verdict, d.Unfinished, d.Fatal = Fails, false, c.explain(ctx, group, t.fatal.nodes)
 	case d.Unfinished || len(g.gaps) > 0:
 		d.Verdict = Unknown
 	}

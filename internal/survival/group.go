@@ -19,6 +19,8 @@ type group struct {
 	// monotone is set when surviving a failure implies surviving any part of it. Rules can spoil
 	// that: a replica may be bound to a survivor, and be free once that one has failed too.
 	monotone bool
+	// opaque is set when a hard rule may tell any two nodes apart.
+	opaque bool
 	// scopes lists the kinds of domain that its hard rules look at.
 	scopes []cluster.Scope
 	// cells divides live, by index, into nodes that those rules cannot tell apart.
@@ -56,7 +58,7 @@ func (c *Checker) link() forest {
 		}
 	}
 	for _, g := range m.Groups {
-		for i := 1; g.Hard && g.Affinity != nil && i < len(g.Replicas); i++ {
+		for i := 1; g.Hard && (g.Affinity != nil || g.Opaque()) && i < len(g.Replicas); i++ {
 			f.join(nodes+m.Partition(g.Replicas[i]).Class, nodes+m.Partition(g.Replicas[0]).Class)
 		}
 	}
@@ -118,7 +120,7 @@ func (c *Checker) addNode(at, node int32) {
 	g.nodes = append(g.nodes, node)
 	if c.m.Live(node) {
 		g.live = append(g.live, node)
-		c.live++
+		c.live = append(c.live, node)
 	}
 	if n := &c.m.Cluster.Nodes[node]; n.Incomplete != "" && n.State == cluster.Up {
 		g.unsure = append(g.unsure, node)
@@ -132,6 +134,7 @@ func (c *Checker) addPartition(at, partition int32) {
 	idle := !pt.protected && !c.lacksAtStart(p)
 	g.monotone = g.monotone && (idle || c.plain(partition))
 	for _, index := range pt.rules {
+		g.opaque = g.opaque || c.m.Groups[index].Opaque()
 		if scope := c.m.Groups[index].Scope(); scope != cluster.ByNode && !slices.Contains(g.scopes, scope) {
 			g.scopes = append(g.scopes, scope)
 		}

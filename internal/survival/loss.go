@@ -60,34 +60,37 @@ func (c *Checker) Lose(ctx context.Context, layout rule.Layout, failures [][]int
 }
 
 func (c *Checker) loseAcross(ctx context.Context, nodes []int32, work int64) (decisions []LossDecision) {
-	var touched []int32
-	failed, live := map[int32][]int32{}, 0
+	var touched, live []int32
+	failed := map[int32][]int32{}
 	for _, node := range nodes {
 		group := c.groupOf[node]
 		if touched = append(touched, group); c.m.Live(node) {
-			failed[group], live = append(failed[group], node), live+1
+			failed[group], live = append(failed[group], node), append(live, node)
 		}
+	}
+	if loss := c.blackout(live); loss != nil {
+		return []LossDecision{{Decision{Nodes: nodes, Verdict: Fails, Fatal: loss}, loss}}
 	}
 	slices.Sort(touched)
 	for _, group := range slices.Compact(touched) {
-		decisions = append(decisions, c.lose(ctx, int(group), failed[group], work, live == c.live))
+		decisions = append(decisions, c.lose(ctx, int(group), failed[group], work))
 	}
 	return decisions
 }
 
-func (c *Checker) lose(ctx context.Context, group int, failed []int32, work int64, last bool) LossDecision {
+func (c *Checker) lose(ctx context.Context, group int, failed []int32, work int64) LossDecision {
 	g, s := &c.groups[group], c.solver(0)
 	d := LossDecision{Decision: Decision{Nodes: g.nodes, Verdict: Unknown, Gaps: g.gaps}}
 	if ctx.Err() != nil {
 		d.Unfinished = true
 		return d
 	}
-	switch found := s.solve(ctx, group, failed, work); {
-	case last || found.verdict == Fails:
-		if d.Loss = c.explain(ctx, group, failed, last); last || !found.doubtful {
+	switch found := s.solve(ctx, group, failed, work); found.verdict {
+	case Fails:
+		if d.Loss = c.explain(ctx, group, failed); !found.doubtful {
 			d.Verdict, d.Fatal = Fails, d.Loss
 		}
-	case found.verdict == Unknown:
+	case Unknown:
 		d.Unfinished = true
 	default:
 		// The first packing piles replicas on a few nodes. One that spreads them is better, if it works.
@@ -115,17 +118,14 @@ func (s *solver) loss() *Loss {
 	return loss
 }
 
-// explain describes a failure that is known to be fatal, if only because it takes the last nodes.
-func (c *Checker) explain(ctx context.Context, group int, failed []int32, last bool) *Loss {
+// explain describes a failure that is known to be fatal.
+func (c *Checker) explain(ctx context.Context, group int, failed []int32) *Loss {
 	s := c.solver(0)
 	s.budget = packing.NewBudget(ctx, plenty)
 	s.stage(group, failed)
 	deficit := s.salvage()
 	loss := s.loss()
 	loss.Stranded, loss.Cause = s.blame(deficit)
-	if last {
-		loss.Cause = noNodeLeft()
-	}
 	slices.SortStableFunc(loss.Stranded, func(a, b Strand) int { return cmp.Compare(severity(b.Rule), severity(a.Rule)) })
 	return loss
 }

@@ -18,7 +18,7 @@ type Lack struct {
 	// Metric and Amount are the column and the units that are missing, unless nodes are.
 	Metric int
 	Amount int64
-	// Replica is the one at fault, unless the sums are.
+	// Replica is the one at fault, if there is one.
 	Replica int32
 	// Text says it in a sentence with no capital and no full stop.
 	Text string
@@ -33,6 +33,7 @@ const (
 	LackSize                     // a replica is too large for any survivor, even an empty one
 	LackNodes                    // too few nodes may run a replica
 	LackReplicas                 // a stateful partition has too few replicas to keep its quorum
+	LackCluster                  // the cluster has too few nodes, or votes, to go on at all
 )
 
 // Missing lists what the groups provably lack, however replicas are moved: for each, the sums that
@@ -40,8 +41,13 @@ const (
 // whose room is not known.
 func (c *Checker) Missing(layout rule.Layout) (lacks []Lack) {
 	c.look(layout)
+	blackout := c.anyBlackout()
 	for i := range c.groups {
 		g := &c.groups[i]
+		if blackout != nil {
+			lacks = append(lacks, Lack{Group: i, Kind: LackCluster, Text: blackout.Cause.Text})
+			continue
+		}
 		if len(g.unsure) > 0 {
 			continue
 		}

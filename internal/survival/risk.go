@@ -35,7 +35,8 @@ type GroupRisk struct {
 // FatalSet is a set of nodes whose loss is proved to strand some replicas.
 type FatalSet struct {
 	Failed []int32
-	// Stranded holds the replicas that are left over when the others have restarted.
+	// Stranded holds the replicas that are left over when the others have restarted. It is empty if
+	// the set stops the whole cluster, which [Checker.Missing] then explains.
 	Stranded []int32
 	// Shortfall is what the survivors lack, as a share of an average node. It is above zero, and
 	// falls as a layout gets closer to safe.

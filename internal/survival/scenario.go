@@ -46,8 +46,7 @@ type option struct {
 // tie is a hard group rule that some tasks must keep.
 type tie struct {
 	group int32
-	// allowed is the breach that may be left once all the tasks are done: the lesser of that before
-	// the failure and that among the survivors.
+	// allowed is the breach that may be left once all the tasks are done.
 	allowed int
 	// open is the number of its tasks that are not done, out of tasks.
 	open, tasks int
@@ -178,11 +177,7 @@ func (s *solver) addTask(t task) {
 			continue
 		}
 		if s.tieOf[group] == 0 {
-			allowed := s.breach(s.before, group)
-			if allowed > 0 {
-				allowed = min(allowed, s.breach(s.after, group))
-			}
-			s.ties = append(s.ties, tie{group: group, allowed: allowed, monotone: s.after.Monotone(group)})
+			s.ties = append(s.ties, tie{group: group, allowed: s.allowance(group), monotone: s.after.Monotone(group)})
 			s.tieOf[group] = int32(len(s.ties))
 		}
 		index := s.tieOf[group] - 1
@@ -192,4 +187,16 @@ func (s *solver) addTask(t task) {
 	}
 	t.ties, t.done.node = s.tieRefs[first:], rule.Nowhere
 	s.tasks = append(s.tasks, t)
+}
+
+// allowance is the breach of a rule that restarts may leave: no more than the survivors have on their
+// own, nor than there was before the failure. An opaque rule only ever judges a newcomer, so it asks
+// no restart to mend what the failure broke.
+func (s *solver) allowance(group int32) int {
+	s.budget.Spend(judgingWork * len(s.m.Groups[group].Replicas))
+	allowed := s.after.Breach(group, s.layout.At)
+	if allowed == 0 || s.m.Groups[group].Opaque() {
+		return allowed
+	}
+	return min(allowed, s.before.Breach(group, s.layout.At))
 }

@@ -145,11 +145,6 @@ func (s *solver) undo(t *task) {
 	}
 }
 
-func (s *solver) breach(judge *rule.Judge, group int32) int {
-	s.budget.Spend(judgingWork * len(s.m.Groups[group].Replicas))
-	return judge.Breach(group, s.spotOf)
-}
-
 // strain judges an option by the task's ties. It returns a tie that the option breaks for good, if
 // any, and otherwise the breach that it would leave for later tasks to mend.
 func (s *solver) strain(t *task, o option) (breach int, broken *tie) {
@@ -160,7 +155,8 @@ func (s *solver) strain(t *task, o option) (breach int, broken *tie) {
 	s.spots[o.replica] = rule.Spot{Node: o.node, Primary: t.primary}
 	for _, index := range t.ties {
 		tie := &s.ties[index]
-		over := max(s.breach(s.after, tie.group)-tie.allowed, 0)
+		s.budget.Spend(judgingWork * len(s.m.Groups[tie.group].Replicas))
+		over := max(s.after.Breach(tie.group, s.spotOf)-tie.allowed, 0)
 		if breach += over; over > 0 && (tie.monotone || tie.open == 1) {
 			broken = tie
 			break

@@ -107,7 +107,7 @@ func (s *survey) tallyPartition(partition int32) bool {
 		return false
 	}
 	switch {
-	case pt.together && (pt.stateful || !full), pt.stateful && !h.led:
+	case pt.intricate && (pt.stateful || !full), pt.stateful && !h.led:
 		return false
 	case pt.stateful && pt.protected && !s.tallyPromotion(p, atStake):
 		return false

@@ -56,7 +56,7 @@ func (c *Checker) findTiers() {
 func (c *Checker) eachRestartable(g *group, visit func(replica int32, pt *part, s breed)) {
 	for _, partition := range g.partitions {
 		p, pt := &c.m.Partitions[partition], &c.parts[partition]
-		if pt.together || pt.everywhere || !pt.protected && !c.lacksAtStart(p) {
+		if pt.intricate || pt.everywhere || !pt.protected && !c.lacksAtStart(p) {
 			continue
 		}
 		f := family{pt.byDomain, p.Class, bits.Len32(uint32(pt.rivals))}

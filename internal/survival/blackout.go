@@ -1,0 +1,48 @@
+package survival
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// RulePlatformQuorum is at fault when the platform loses the votes that it needs to restart anything.
+const RulePlatformQuorum cluster.Rule = "platformQuorum"
+
+// blackout returns a loss if the failure of some live nodes stops the whole cluster, in every group
+// and whatever the layout: it leaves no node, or costs the platform its own quorum.
+func (c *Checker) blackout(failed []int32) *Loss {
+	quorum := c.m.Cluster.Quorum()
+	for _, node := range failed {
+		quorum.Cast -= c.m.Cluster.Nodes[node].Votes
+	}
+	loss := &Loss{Failed: failed}
+	switch {
+	case len(failed) == len(c.live):
+		loss.Cause = Cause{Rule: cluster.RuleNodeState, Text: "no node is left"}
+	case quorum.Spare() < 0:
+		text := fmt.Sprintf("the platform loses its quorum, with %d of the %d votes that it needs", quorum.Cast, quorum.Needed())
+		loss.Cause = Cause{Rule: RulePlatformQuorum, Text: text}
+	default:
+		return nil
+	}
+	for _, node := range failed {
+		for _, replica := range c.replicasOn(node) {
+			if partition := c.m.PartitionOf[replica]; c.parts[partition].protected {
+				loss.Stranded = append(loss.Stranded, Strand{partition, loss.Cause.Rule, "cannot restart: " + loss.Cause.Text})
+			}
+		}
+	}
+	return loss
+}
+
+// anyBlackout tries the reserve's worth of nodes with the most votes.
+func (c *Checker) anyBlackout() *Loss {
+	nodes, voters := c.m.Cluster.Nodes, slices.Clone(c.live)
+	slices.SortStableFunc(voters, func(a, b int32) int { return cmp.Compare(nodes[b].Votes, nodes[a].Votes) })
+	voters = voters[:min(c.reserve, len(voters))]
+	slices.Sort(voters)
+	return c.blackout(voters)
+}
