@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/search"
 )
 
@@ -74,7 +75,10 @@ func (p *planner) newBalancer(ctx context.Context, fired []bool) *balancer {
 		problem.List[i] = lists[key]
 	}
 	b.setFees()
-	problem.Kind, problem.Heirs, problem.Appetite = p.kinds(problem, b.fees), b.heirsOf, b.even.appetite
+	problem.Kind, problem.Appetite = p.kinds(problem, b.fees), b.even.appetite
+	if slices.ContainsFunc(p.layout, func(at rule.Spot) bool { return at.Primary }) {
+		problem.Heirs = b.heirsOf
+	}
 	problem.Terms = func(s *search.State) ([]search.Goal, []search.Rule) {
 		goals := append(p.scoreTerms(b.even, s, 1), upheaval{problem.Home, b.fees})
 		return goals, []search.Rule{b.guard, newLawful(p.Model, s, new(false)), passable{s}}

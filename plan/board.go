@@ -54,6 +54,7 @@ type board struct {
 
 func newBoard(m *rule.Model) *board {
 	b := &board{m, slices.Clone(m.Start), make([]int64, len(m.Usable)), make([]int64, len(m.Usable)), rule.NewJudge(m)}
+	b.judge.Settle(b.layout)
 	for replica := range b.layout {
 		b.weigh(int32(replica), 1)
 	}
@@ -217,10 +218,19 @@ func (b *board) keeps(together bool, ops ...op) bool {
 
 // deepening is what some ops would add to a group's breach.
 func (b *board) deepening(group int32, ops ...op) int {
-	before := b.judge.Breach(group, b.layout.At)
-	b.do(ops...)
-	defer b.undo(ops...)
-	return b.judge.Breach(group, b.layout.At) - before
+	var changes []change
+	for _, o := range ops {
+		changes = append(changes, o.changes()...)
+	}
+	after := func(replica int32) rule.Spot {
+		for _, c := range slices.Backward(changes) {
+			if c.replica == replica {
+				return c.to
+			}
+		}
+		return b.layout[replica]
+	}
+	return b.judge.Breach(group, after) - b.judge.Breach(group, b.layout.At)
 }
 
 // running returns a row for each node with the load of its replicas that are not stopped.
@@ -261,7 +271,7 @@ func (b *board) census() census {
 
 // rooted reports whether a service's replicas stay on their nodes for as long as those run.
 func rooted(s *cluster.Service) bool {
-	return s.MoveCost == cluster.CostPinned || len(s.Unmodelled) > 0 || s.Replicas == cluster.OnEveryNode
+	return s.MoveCost == cluster.CostPinned || s.Resident || len(s.Unmodelled) > 0 || s.Replicas == cluster.OnEveryNode
 }
 
 // balanceable reports whether balancing may move a service's replicas.

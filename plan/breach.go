@@ -47,7 +47,7 @@ func siteBreaches(m *rule.Model, replica int32, at rule.Spot, yield func(breach)
 		return true
 	}
 	b := breach{rule: cluster.RuleNodeState, hard: true, replica: replica, group: none, node: at.Node}
-	if m.Cluster.Nodes[at.Node].State == cluster.Draining && !yield(b) {
+	if m.Cluster.Nodes[at.Node].State == cluster.Draining && !m.Service(replica).Resident && !yield(b) {
 		return false
 	}
 	class := m.Class(replica)

@@ -53,7 +53,7 @@ func (n *notebook) whyNowhere(replica int32) string {
 	switch {
 	case len(service.Unmodelled) > 0:
 		return "it has a rule that Ballast cannot model: " + strings.Join(service.Unmodelled, "; ")
-	case n.Live(at.Node) && service.MoveCost == cluster.CostPinned:
+	case n.Live(at.Node) && (service.MoveCost == cluster.CostPinned || service.Resident):
 		return "it is pinned"
 	case n.Live(at.Node) && n.Cluster.Nodes[at.Node].State == cluster.Paused:
 		return "its node is paused"
@@ -122,7 +122,7 @@ func (n *notebook) explain(b breach) string {
 	}
 	var places []string
 	for _, replica := range n.Groups[b.group].Replicas {
-		if node := n.layout[replica].Node; n.Live(node) && n.Groups[b.group].Affinity != nil {
+		if node := n.layout[replica].Node; n.Live(node) && (n.Groups[b.group].Affinity != nil || n.Groups[b.group].Topology != nil) {
 			places = append(places, n.Name(replica)+" on "+n.nodeName(node))
 		} else if n.Live(node) {
 			places = append(places, n.nodeName(node))

@@ -33,6 +33,7 @@ type replayer struct {
 
 func replay(m *rule.Model, steps []Step) (*cluster.Cluster, error) {
 	r := &replayer{m, slices.Clone(m.Start), m.Loads(m.Start), rule.NewJudge(m), map[string]int32{}, map[string]int32{}}
+	r.judge.Settle(r.layout)
 	for i, node := range m.Cluster.Nodes {
 		r.nodes[node.Name] = int32(i)
 	}
@@ -210,6 +211,8 @@ func (w *wave) mayMove(service *cluster.Service, from int32) error {
 	switch {
 	case len(service.Unmodelled) > 0:
 		return errors.New("it has a rule that Ballast cannot model")
+	case service.Resident:
+		return errors.New("it is part of its node")
 	case state == cluster.Down && service.Unprotected:
 		return errors.New("it waits for its node")
 	case state != cluster.Down && service.MoveCost == cluster.CostPinned:

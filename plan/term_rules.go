@@ -22,8 +22,15 @@ type lawful struct {
 
 func newLawful(m *rule.Model, s *search.State, yielding *bool) *lawful {
 	t := &lawful{Model: m, state: s, yielding: yielding, breach: make([]int32, len(m.Groups))}
-	for range s.Workers() {
+	var home rule.Layout
+	if len(m.Cluster.Topology) > 0 {
+		for _, at := range s.Home {
+			home = append(home, spotOf(at))
+		}
+	}
+	for worker := range s.Workers() {
 		t.judges = append(t.judges, rule.NewJudge(m))
+		t.judges[worker].Settle(home)
 	}
 	for group := range t.breach {
 		t.breach[group] = int32(t.judges[0].Breach(int32(group), t.at))

@@ -76,6 +76,11 @@ func (p *packer) takesTurns(group int32) bool {
 	return g.Hard
 }
 
+func (p *packer) startAtOnce(group int32) bool {
+	topology := p.Groups[group].Topology
+	return topology == nil || topology.Orderly()
+}
+
 func (p *packer) afterRules(o op) int {
 	from, to := o.ends()
 	partition := p.PartitionOf[o.replica]
@@ -126,7 +131,7 @@ func (p *packer) record(o op, wave int) {
 	}
 	for _, group := range p.Partitions[partition].Groups {
 		if last := p.groups[group]; p.takesTurns(group) {
-			p.groups[group] = turn{wave, p.starts(o) && (last.starts || last.wave < wave)}
+			p.groups[group] = turn{wave, p.starts(o) && p.startAtOnce(group) && (last.starts || last.wave < wave)}
 		}
 	}
 }

@@ -152,8 +152,10 @@ func (d *descent) propose(batch []proposal) {
 }
 
 func (d *descent) lookAround(sc *scout, bin int32) {
-	for _, item := range d.members[bin] {
-		sc.tryHandovers(item)
+	if d.Heirs != nil {
+		for _, item := range d.members[bin] {
+			sc.tryHandovers(item)
+		}
 	}
 	sc.items = sc.movable(bin, mostItems, sc.items[:0])
 	width := max(sweepEffort/d.Bins/max(len(d.members[bin]), 1), leastTargets)
@@ -200,9 +202,11 @@ func (d *descent) tryPairs(sc *scout, bin int32, chain bool) {
 }
 
 func (d *descent) drawPairs(sc *scout, bin int32, chain bool, effort int) {
-	for i := range effort {
-		item := sc.items[sc.draw(len(sc.items))]
-		members := d.members[sc.pick(d.Targets(item), d.appetite, i%2 == 0 && !chain)]
+	// Looking another item up costs more than pricing it, so each is tried against several.
+	rivals := min(len(sc.items), 8)
+	for i := range effort / rivals {
+		first := sc.draw(len(sc.items))
+		members := d.members[sc.pick(d.Targets(sc.items[first]), d.appetite, i%2 == 0 && !chain)]
 		if len(members) == 0 {
 			continue
 		}
@@ -213,7 +217,9 @@ func (d *descent) drawPairs(sc *scout, bin int32, chain bool, effort int) {
 		if chain {
 			onward = sc.pick(d.Targets(other), d.appetite, true)
 		}
-		sc.tryPair(item, other, onward)
+		for k := range rivals {
+			sc.tryPair(sc.items[(first+k)%len(sc.items)], other, onward)
+		}
 	}
 }
 
