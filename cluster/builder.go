@@ -33,6 +33,7 @@ type Builder struct {
 	nodes      list[Node]
 	services   list[Service]
 	affinities list[Affinity]
+	topology   list[Topology]
 	caveats    []string
 	err        error
 }
@@ -92,6 +93,7 @@ func (b *Builder) Draft() *Cluster {
 		Nodes:      b.nodes.values(),
 		Services:   b.services.values(),
 		Affinities: b.affinities.values(),
+		Topology:   b.topology.values(),
 		Caveats:    b.caveats,
 	}
 	for metric, use := range b.decoder.units {
@@ -114,6 +116,7 @@ func (b *Builder) read(s *source) error {
 			defining: []string{"load", "replicas", "partitions", "placement", "run"},
 		}
 		b.affinities = list[Affinity]{key: affinityKey, codec: affinityCodec, limit: MaxReplicas}
+		b.topology = list[Topology]{key: topologyKey, codec: topologyCodec, limit: MaxReplicas}
 	}
 	b.sources = append(b.sources, s)
 	b.decoder.source = s.name
@@ -154,6 +157,8 @@ func (b *Builder) readEntry(s *source, entry document.Entry) *fault {
 		return b.services.read(&b.decoder, s, entry)
 	case affinityKey:
 		return b.affinities.read(&b.decoder, s, entry)
+	case topologyKey:
+		return b.topology.read(&b.decoder, s, entry)
 	}
 	return unknownKey(entry.Key, topKeys)
 }

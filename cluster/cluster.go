@@ -10,6 +10,7 @@ type Cluster struct {
 	Nodes      []Node
 	Services   []Service
 	Affinities []Affinity
+	Topology   []Topology
 	// Caveats are what every answer must state, such as what the source could not show. Each is a
 	// clause, with no capital and no full stop. They change no verdict.
 	Caveats []string

@@ -13,12 +13,14 @@ import (
 type Constraint struct {
 	root   condition // nil matches every node
 	labels []string
+	// required holds those of the labels that are never tested by has().
+	required []string
 }
 
 // Matches reports whether the node meets the constraint. A node that lacks one of the labels it
-// mentions never does, even under ! or ||.
+// mentions never does, even under ! or ||, unless the constraint tests for it by has(label).
 func (c *Constraint) Matches(n *Node) bool {
-	for _, name := range c.labels {
+	for _, name := range c.required {
 		if _, ok := n.Label(name); !ok {
 			return false
 		}
@@ -57,13 +59,24 @@ func (c allOf) holds(n *Node) bool {
 
 func (c not) holds(n *Node) bool { return !c.condition.holds(n) }
 
+// has is met by a node that has the label.
+type has string
+
+func (c has) holds(n *Node) bool {
+	_, ok := n.Label(string(c))
+	return ok
+}
+
 type comparison struct {
 	label, operator, value string
 	quoted                 bool
 }
 
 func (c comparison) holds(n *Node) bool {
-	actual, _ := n.Label(c.label)
+	actual, ok := n.Label(c.label)
+	if !ok {
+		return c.operator == "!="
+	}
 	switch c.operator {
 	case "==":
 		return c.equals(actual)

@@ -2,18 +2,19 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
 // ParseConstraint reads the constraint language: comparisons of a label with a value by
-// == != < <= > >=, joined by && || ! and parentheses. Empty text matches every node.
+// == != < <= > >=, and has(label), joined by && || ! and parentheses. Empty text matches every node.
 func ParseConstraint(text string) (*Constraint, error) {
 	if len(text) > MaxConstraintLength {
 		return nil, fmt.Errorf("longer than the limit of %s bytes", formatNumber(MaxConstraintLength))
 	}
-	p := constraintParser{text: text, mentioned: map[string]bool{}}
+	p := constraintParser{text: text, tested: map[string]bool{}}
 	if p.skipSpace(); p.atEnd() {
 		return &Constraint{}, nil
 	}
@@ -24,15 +25,17 @@ func ParseConstraint(text string) (*Constraint, error) {
 	if !p.atEnd() {
 		return nil, p.expected("&& or ||")
 	}
-	return &Constraint{root: root, labels: p.labels}, nil
+	required := slices.DeleteFunc(slices.Clone(p.labels), func(label string) bool { return p.tested[label] })
+	return &Constraint{root, p.labels, required}, nil
 }
 
 // constraintParser is a recursive-descent parser. Between calls, pos is at the start of a token.
 type constraintParser struct {
-	text      string
-	pos       int
-	labels    []string
-	mentioned map[string]bool
+	text   string
+	pos    int
+	labels []string
+	// tested holds each of the labels, and is true for those that has() tests.
+	tested map[string]bool
 }
 
 func (p *constraintParser) disjunction(depth int) (condition, error) {
@@ -76,18 +79,28 @@ func (p *constraintParser) term(depth int) (condition, error) {
 			err = p.expected("&&, || or )")
 		}
 		return inner, err
+	case p.accept("has("):
+		label, err := p.label()
+		if p.tested[label] = true; err == nil && !p.accept(")") {
+			err = p.expected(")")
+		}
+		return has(label), err
 	}
 	return p.comparison()
 }
 
-func (p *constraintParser) comparison() (condition, error) {
+func (p *constraintParser) label() (string, error) {
 	label, _, err := p.operand("a label")
+	if _, mentioned := p.tested[label]; !mentioned {
+		p.tested[label], p.labels = false, append(p.labels, label)
+	}
+	return label, err
+}
+
+func (p *constraintParser) comparison() (condition, error) {
+	label, err := p.label()
 	if err != nil {
 		return nil, err
-	}
-	if !p.mentioned[label] {
-		p.mentioned[label] = true
-		p.labels = append(p.labels, label)
 	}
 	for _, operator := range [...]string{"==", "!=", "<=", ">=", "<", ">"} {
 		if p.accept(operator) {

@@ -19,10 +19,11 @@ const (
 	nodesKey    = "nodes"
 	servicesKey = "services"
 	affinityKey = "affinity"
+	topologyKey = "topology"
 	caveatsKey  = "caveats"
 )
 
-var topKeys = []string{schemaKey, versionKey, caveatsKey, settingsKey, nodesKey, servicesKey, affinityKey}
+var topKeys = []string{schemaKey, versionKey, caveatsKey, settingsKey, nodesKey, servicesKey, affinityKey, topologyKey}
 
 var settingsCodec = record(
 	key("reserve", optional(wholeNumber), func(s *Settings) **int { return &s.Reserve }),
@@ -30,7 +31,7 @@ var settingsCodec = record(
 	key("vmOverhead", memoryQuantity, func(s *Settings) *float64 { return &s.VMOverhead }),
 	key("balancePerNodeType", flag, func(s *Settings) *bool { return &s.BalancePerNodeType }),
 	key("minBalancingInterval", interval, func(s *Settings) **time.Duration { return &s.MinBalancingInterval }),
-	key("domainSpread", enum(SpreadQuorumSafe), func(s *Settings) *DomainSpread { return &s.DomainSpread }),
+	key("domainSpread", enum(SpreadNone), func(s *Settings) *DomainSpread { return &s.DomainSpread }),
 	key("rules", mapOf[map[Rule]Strength](enum(Soft)), func(s *Settings) *map[Rule]Strength { return &s.Rules }),
 	key("metrics", mapOf[map[string]MetricSettings](present(metricCodec)),
 		func(s *Settings) *map[string]MetricSettings { return &s.Metrics }),
@@ -89,13 +90,16 @@ var serviceCodec = record(
 	key("weights", mapOf[map[string]Weight](enum(WeightHigh)), func(s *Service) *map[string]Weight { return &s.Weights }),
 	key("constraint", optionalText, func(s *Service) *string { return &s.Constraint }),
 	key("preferredNodes", mapOf[map[string]int](wholeNumber), func(s *Service) *map[string]int { return &s.PreferredNodes }),
-	key("domainSpread", enum(SpreadQuorumSafe), func(s *Service) *DomainSpread { return &s.Domains.Spread }),
+	key("prefer", optionalText, func(s *Service) *string { return &s.Prefer }),
+	key("shareNodes", flag, func(s *Service) *bool { return &s.ShareNodes }),
+	key("domainSpread", enum(SpreadNone), func(s *Service) *DomainSpread { return &s.Domains.Spread }),
 	key("requiredDomains", textList, func(s *Service) *[]string { return &s.Domains.Required }),
 	key("forbiddenDomains", textList, func(s *Service) *[]string { return &s.Domains.Forbidden }),
 	key("preferredPrimaryDomains", textList, func(s *Service) *[]string { return &s.Domains.PreferredPrimary }),
 	key("moveCost", enum(CostPinned), func(s *Service) *MoveCost { return &s.MoveCost }),
 	key("ha", negatedFlag, func(s *Service) *bool { return &s.Unprotected }),
 	key("stopped", flag, func(s *Service) *bool { return &s.Stopped }),
+	key("resident", flag, func(s *Service) *bool { return &s.Resident }),
 	key("unmodelled", textList, func(s *Service) *[]string { return &s.Unmodelled }),
 	process("run", command, func(p *Process) *Command { return &p.Run }),
 	process("ready", command, func(p *Process) *Command { return &p.Ready }),

@@ -18,13 +18,20 @@ type Service struct {
 	// PreferredNodes gives nodes a priority, from 0 up; those not named come below. The service
 	// should be on a node as high as the highest that can take it. The rule is always soft.
 	PreferredNodes map[string]int
-	Domains        DomainPolicy
-	MoveCost       MoveCost
+	// Prefer is a constraint that does the same: nodes that match it come above the others.
+	Prefer string
+	// ShareNodes lets the replicas of a partition share a node.
+	ShareNodes bool
+	Domains    DomainPolicy
+	MoveCost   MoveCost
 	// Unprotected replicas are not restarted after a failure; they wait for their node.
 	Unprotected bool
 	// Stopped replicas keep their room, as someone may start them, but balancing neither weighs
 	// nor moves them.
 	Stopped bool
+	// Resident replicas are part of their node, like its own daemons. They are never moved, and a
+	// node is drained once it holds no others.
+	Resident bool
 	// Unmodelled names rules of the platform that Ballast cannot follow. The service is then never
 	// moved and, if it is protected, never said to survive.
 	Unmodelled []string

@@ -113,10 +113,11 @@ const (
 	SpreadAdaptive
 	SpreadMaxDifference
 	SpreadQuorumSafe
+	SpreadNone
 )
 
 func (d DomainSpread) String() string {
-	return [...]string{"", "adaptive", "maxDifference", "quorumSafe"}[d]
+	return [...]string{"", "adaptive", "maxDifference", "quorumSafe", "none"}[d]
 }
 
 // Rule names a placement rule, in settings and in results.
@@ -129,6 +130,7 @@ const (
 	RuleDomainPolicy     Rule = "domainPolicy"
 	RuleOnePerNode       Rule = "onePerNode"
 	RuleAffinity         Rule = "affinity"
+	RuleTopology         Rule = "topology"
 	RuleFaultDomains     Rule = "faultDomains"
 	RuleUpgradeDomains   Rule = "upgradeDomains"
 	RulePreferredPrimary Rule = "preferredPrimary"
@@ -139,7 +141,7 @@ const (
 // Rules lists the placement rules that can rule out a node, in the order that explanations apply them.
 func Rules() []Rule {
 	return []Rule{
-		RuleNodeState, RuleConstraint, RuleDomainPolicy, RuleOnePerNode, RuleAffinity,
+		RuleNodeState, RuleConstraint, RuleDomainPolicy, RuleOnePerNode, RuleAffinity, RuleTopology,
 		RuleFaultDomains, RuleUpgradeDomains, RulePreferredPrimary, RuleCapacity,
 	}
 }

@@ -65,7 +65,7 @@ func (c *Cluster) validate() *fault {
 			return f.of(affinityKey, i, c.Affinities[i].Name)
 		}
 	}
-	return nil
+	return v.topologies()
 }
 
 func (v *validator) metricCount() *fault {
@@ -81,7 +81,7 @@ func (v *validator) settings(s *Settings) *fault {
 		checkCount(s.QuorumDevice.Votes, MaxVotes).under("votes").under("quorumDevice"),
 		checkQuantity(s.VMOverhead).under("vmOverhead"),
 		checkInterval(s.MinBalancingInterval),
-		checkEnum(s.DomainSpread, SpreadQuorumSafe).under("domainSpread"),
+		checkEnum(s.DomainSpread, SpreadNone).under("domainSpread"),
 		eachEntry(s.Rules, checkRule).under("rules"),
 		eachEntry(s.Metrics, v.metricSettings).under("metrics"),
 		eachEntry(s.NodeTypes, checkNodeType).under("nodeTypes"),
@@ -210,6 +210,8 @@ func (v *validator) service(s *Service) *fault {
 		v.load(s.SecondaryLoad).under("secondaryLoad"),
 		v.constraint(s.Constraint).under("constraint"),
 		v.preferredNodes(s).under("preferredNodes"),
+		v.constraint(s.Prefer).under("prefer"),
+		checkTraits(s),
 		checkDomainPolicy(&s.Domains),
 		checkProcess(s.Process),
 		checkEnum(s.MoveCost, CostPinned).under("moveCost"),
@@ -223,6 +225,20 @@ func (v *validator) service(s *Service) *fault {
 		if f := v.replica(&s.Placement[i], s.PartitionCount()); f != nil {
 			return f.at("placement", i)
 		}
+	}
+	return nil
+}
+
+// checkTraits refuses those of a service that contradict each other.
+func checkTraits(s *Service) *fault {
+	everywhere := s.Replicas == OnEveryNode
+	switch {
+	case s.Prefer != "" && (len(s.PreferredNodes) > 0 || everywhere):
+		return faultf("this does not go with `preferredNodes` or `replicas: all`").under("prefer")
+	case s.ShareNodes && (s.Stateful || everywhere):
+		return faultf("this does not go with `stateful` or `replicas: all`").under("shareNodes")
+	case s.Resident && (s.Stateful || everywhere || !s.Unprotected):
+		return faultf("a resident service needs `ha: false`, and cannot have `stateful` or `replicas: all`").under("resident")
 	}
 	return nil
 }
@@ -290,7 +306,7 @@ func (v *validator) preferredNodes(s *Service) *fault {
 
 func checkDomainPolicy(p *DomainPolicy) *fault {
 	return cmp.Or(
-		checkEnum(p.Spread, SpreadQuorumSafe).under("domainSpread"),
+		checkEnum(p.Spread, SpreadNone).under("domainSpread"),
 		checkDomains("requiredDomains", p.Required),
 		checkDomains("forbiddenDomains", p.Forbidden),
 		checkDomains("preferredPrimaryDomains", p.PreferredPrimary),
@@ -314,17 +330,11 @@ func (v *validator) affinity(a *Affinity, names map[string]struct{}) *fault {
 	if a.Apart {
 		key = "apart"
 	}
-	listed := make(map[string]struct{}, len(a.Services))
-	for i, name := range a.Services {
-		if _, ok := v.services[name]; !ok {
-			return faultf("unknown service %.80q%s", name, didYouMean(name, maps.Keys(v.services))).at(key, i)
-		}
-		if f := checkNewName(name, listed); f != nil {
-			return f.at(key, i)
-		}
+	if f := v.serviceNames(key, a.Services); f != nil {
+		return f
 	}
 	switch {
-	case len(listed) < 2:
+	case len(a.Services) < 2:
 		return faultf("list at least two services, under `together` or `apart`")
 	case a.Apart && a.Primaries:
 		return faultf("this applies only to services kept together").under("primaries")

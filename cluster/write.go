@@ -31,7 +31,8 @@ func (c *Cluster) entries(yield func(document.Entry, error) bool) {
 		emit(settingsKey, settingsCodec.write(e, &c.Settings), 0) &&
 		emitList(emit, nodesKey, e, nodeCodec, c.Nodes) &&
 		emitList(emit, servicesKey, e, serviceCodec, c.Services) &&
-		(len(c.Affinities) == 0 || emitList(emit, affinityKey, e, affinityCodec, c.Affinities))
+		(len(c.Affinities) == 0 || emitList(emit, affinityKey, e, affinityCodec, c.Affinities)) &&
+		(len(c.Topology) == 0 || emitList(emit, topologyKey, e, topologyCodec, c.Topology))
 }
 
 func emitList[T any](emit func(string, value, int) bool, key string, e encoder, c codec[T], items []T) bool {

@@ -104,7 +104,7 @@ func drawCluster(t *rapid.T) *Cluster {
 			Replicas: ReplicaCount(rapid.IntRange(-2, 3).Draw(t, "replicas")), Load: amounts(),
 			Weights:    maybe(t, map[string]Weight{metrics[1]: drawEnum(t, WeightZero, WeightHigh)}),
 			Constraint: maybe(t, maybe(t, "!")+"(a == "+QuoteValue(name())+")"),
-			Domains:    DomainPolicy{drawEnum(t, SpreadUnset, SpreadQuorumSafe), maybe(t, []string{"1"}), maybe(t, []string{"/a", "b"}), maybe(t, []string{"no"})},
+			Domains:    DomainPolicy{drawEnum(t, SpreadUnset, SpreadNone), maybe(t, []string{"1"}), maybe(t, []string{"/a", "b"}), maybe(t, []string{"no"})},
 			MoveCost:   drawEnum(t, CostLow, CostPinned), Unprotected: maybe(t, true), Stopped: maybe(t, true),
 			Unmodelled: maybe(t, rapid.SliceOfN(trickyText, 1, 9).Draw(t, "unmodelled")),
 		}
@@ -128,6 +128,14 @@ func drawCluster(t *rapid.T) *Cluster {
 		{maybe(t, name()), services, apart, drawEnum(t, ByNode, ByUpgradeDomain), maybe(t, !apart), drawEnum(t, StrengthUnset, Soft)},
 		{Services: services[:2]},
 	})
+	c.Topology = maybe(t, []Topology{
+		{Name: maybe(t, name()), Services: services[:1], Near: services, Label: maybe(t, name()), Strength: drawEnum(t, StrengthUnset, Soft)},
+		{Services: services, Avoid: services[1:]},
+		{Services: services[:1], Spread: Spread{2, maybe(t, services), maybe(t, "!has(a)"), maybe(t, 3), maybe(t, true)}},
+	})
+	if s := &c.Services[0]; !s.Stateful && s.Replicas != OnEveryNode {
+		s.Prefer, s.PreferredNodes, s.ShareNodes, s.Resident = maybe(t, "a == b"), nil, maybe(t, true), maybe(t, s.Unprotected)
+	}
 	return c
 }
 
@@ -136,7 +144,7 @@ func drawSettings(t *rapid.T, metrics []string) Settings {
 	thresholds := Thresholds{maybe(t, new(rapid.Float64Range(0, 9).Draw(t, "ratio"))), new(positives.Draw(t, "activity"))}
 	s := Settings{
 		Reserve: maybe(t, new(rapid.IntRange(0, 3).Draw(t, "reserve"))), VMOverhead: maybe(t, 128.0),
-		BalancePerNodeType: maybe(t, true), MinBalancingInterval: interval, DomainSpread: drawEnum(t, SpreadUnset, SpreadQuorumSafe),
+		BalancePerNodeType: maybe(t, true), MinBalancingInterval: interval, DomainSpread: drawEnum(t, SpreadUnset, SpreadNone),
 		Rules:     maybe(t, map[Rule]Strength{rapid.SampledFrom(Rules()[1:]).Draw(t, "rule"): drawEnum(t, Hard, Soft)}),
 		NodeTypes: maybe(t, map[string]NodeTypeSettings{names.Draw(t, "type"): {interval, maybe(t, map[string]Thresholds{metrics[0]: thresholds})}}),
 		Metrics:   map[string]MetricSettings{},

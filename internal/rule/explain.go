@@ -48,6 +48,9 @@ func (m *Model) DescribeGroup(group int32) string {
 	if g.Hard {
 		verb = "must"
 	}
+	if g.Topology != nil {
+		return g.Topology.describe(verb)
+	}
 	if g.Affinity == nil {
 		return fmt.Sprintf("the replicas of %s %s %s", m.Name(g.Replicas[0]), verb, map[cluster.Rule]string{
 			cluster.RuleOnePerNode:     "be on different nodes",

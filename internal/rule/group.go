@@ -8,7 +8,7 @@ import (
 )
 
 // Group is one rule about how some replicas stand to each other: those of a partition, or those of
-// the services of an affinity.
+// the services of an affinity or a topology rule.
 type Group struct {
 	Rule cluster.Rule
 	Hard bool
@@ -16,6 +16,8 @@ type Group struct {
 	Replicas []int32
 	// Affinity is set for [cluster.RuleAffinity].
 	Affinity *cluster.Affinity
+	// Topology is set for [cluster.RuleTopology].
+	Topology *Topology
 }
 
 // Together reports whether the group keeps services together, so that its replicas move as one.
@@ -32,7 +34,7 @@ func (m *Model) Domain(by cluster.Scope, node int32) int32 {
 	return node
 }
 
-func (m *Model) addGroups() {
+func (m *Model) addGroups() error {
 	numbers := make([]int32, len(m.Start))
 	for i := range numbers {
 		numbers[i] = int32(i)
@@ -42,28 +44,40 @@ func (m *Model) addGroups() {
 		if p.End-p.First < 2 {
 			continue
 		}
-		rules := []cluster.Rule{cluster.RuleOnePerNode}
-		for t, rule := range [...]cluster.Rule{cluster.RuleFaultDomains, cluster.RuleUpgradeDomains} {
-			if m.trees[t].depth > 0 && m.Cluster.Services[p.Service].Replicas != cluster.OnEveryNode {
-				rules = append(rules, rule)
-			}
-		}
-		for _, rule := range rules {
+		for _, rule := range m.rulesWithin(&m.Cluster.Services[p.Service]) {
 			p.Groups = append(p.Groups, int32(len(m.Groups)))
 			m.Groups = append(m.Groups, Group{Rule: rule, Hard: m.Cluster.Settings.IsHard(rule), Replicas: numbers[p.First:p.End]})
 		}
 	}
-	if len(m.Cluster.Affinities) > 0 {
-		m.addAffinities(numbers)
+	if len(m.Cluster.Affinities)+len(m.Cluster.Topology) == 0 {
+		return nil
 	}
-}
-
-func (m *Model) addAffinities(numbers []int32) {
 	partitions := map[string][]*Partition{}
 	for i := range m.Partitions {
 		name := m.Cluster.Services[m.Partitions[i].Service].Name
 		partitions[name] = append(partitions[name], &m.Partitions[i])
 	}
+	m.addAffinities(partitions, numbers)
+	return m.addTopologies(partitions)
+}
+
+// rulesWithin lists the rules among the replicas of each of a service's partitions.
+func (m *Model) rulesWithin(service *cluster.Service) (rules []cluster.Rule) {
+	if !service.ShareNodes {
+		rules = append(rules, cluster.RuleOnePerNode)
+	}
+	if service.Replicas == cluster.OnEveryNode || cmp.Or(service.Domains.Spread, m.Cluster.Settings.DomainSpread) == cluster.SpreadNone {
+		return rules
+	}
+	for t, rule := range [...]cluster.Rule{cluster.RuleFaultDomains, cluster.RuleUpgradeDomains} {
+		if m.trees[t].depth > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+func (m *Model) addAffinities(partitions map[string][]*Partition, numbers []int32) {
 	for i := range m.Cluster.Affinities {
 		affinity := &m.Cluster.Affinities[i]
 		group := Group{Rule: cluster.RuleAffinity, Hard: m.Cluster.Settings.AffinityIsHard(affinity), Affinity: affinity}
@@ -84,10 +98,12 @@ type Judge struct {
 	failed  []int32
 	isOut   []bool // by node: down or failed
 	reaches map[reachKey]*reach
+	settled Layout
 
 	present      []presence
 	all, own     tally // of replicas, by domain
 	seen, fewest tally // of children, by their parent domain
+	muster       muster
 }
 
 // presence is a replica that runs.
@@ -102,6 +118,7 @@ func NewJudge(m *Model) *Judge {
 	j := &Judge{
 		model: m, isOut: make([]bool, len(m.Cluster.Nodes)), reaches: map[reachKey]*reach{},
 		all: newTally(size), own: newTally(size), seen: newTally(size), fewest: newTally(size),
+		settled: m.Start, muster: newMuster(len(m.Cluster.Nodes)),
 	}
 	for node := range j.isOut {
 		j.isOut[node] = !m.Live(int32(node))
@@ -124,6 +141,9 @@ func (j *Judge) Fail(nodes []int32) {
 // or on a node that is down, do not count.
 func (j *Judge) Breach(group int32, at func(replica int32) Spot) int {
 	g := &j.model.Groups[group]
+	if g.Topology != nil {
+		return j.topologyBreach(g, at)
+	}
 	j.present = j.present[:0]
 	for _, replica := range g.Replicas {
 		if spot := at(replica); spot.Node != Nowhere && !j.isOut[spot.Node] {

@@ -82,7 +82,9 @@ func Compile(c *cluster.Cluster) (*Model, error) {
 	if err := m.addServices(); err != nil {
 		return nil, err
 	}
-	m.addGroups()
+	if err := m.addGroups(); err != nil {
+		return nil, err
+	}
 	return m, nil
 }
 

@@ -59,14 +59,14 @@ func (c *Class) Breaks(at Spot) Site {
 // Allows reports whether a replica at a spot would keep every hard site rule.
 func (c *Class) Allows(at Spot) bool { return c.Breaks(at)&c.Hard == 0 }
 
-type classKey struct{ constraint, required, forbidden, preferred, priorities string }
+type classKey struct{ constraint, required, forbidden, preferred, prefer, priorities string }
 
 func (m *Model) classOf(service *cluster.Service, known map[classKey]int32) (int32, error) {
 	policy := &service.Domains
 	key := classKey{
 		service.Constraint,
 		strings.Join(policy.Required, "\n"), strings.Join(policy.Forbidden, "\n"), strings.Join(policy.PreferredPrimary, "\n"),
-		"",
+		service.Prefer, "",
 	}
 	if len(service.PreferredNodes) > 0 {
 		key.priorities = fmt.Sprintf("%#v", service.PreferredNodes) // in the order of the keys
@@ -78,12 +78,30 @@ func (m *Model) classOf(service *cluster.Service, known map[classKey]int32) (int
 	if err != nil {
 		return 0, err
 	}
+	rank, err := ranking(service)
+	if err != nil {
+		return 0, err
+	}
 	known[key] = int32(len(m.Classes))
-	m.Classes = append(m.Classes, m.newClass(constraint, policy, service.PreferredNodes))
+	m.Classes = append(m.Classes, m.newClass(constraint, policy, rank))
 	return known[key], nil
 }
 
-func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainPolicy, priorities map[string]int) Class {
+// ranking returns how much a service likes each node, from 0 up.
+func ranking(service *cluster.Service) (func(*cluster.Node) int, error) {
+	prefer, err := cluster.ParseConstraint(service.Prefer)
+	return func(node *cluster.Node) int {
+		if priority, named := service.PreferredNodes[node.Name]; named {
+			return priority + 2
+		}
+		if prefer.Matches(node) {
+			return 1
+		}
+		return 0
+	}, err
+}
+
+func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainPolicy, rank func(*cluster.Node) int) Class {
 	class := Class{constraint: constraint, breaks: make([]Site, len(m.Cluster.Nodes))}
 	for _, site := range Sites() {
 		if m.Cluster.Settings.IsHard(site.Rule()) {
@@ -105,7 +123,7 @@ func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainP
 			class.Eligible = append(class.Eligible, at.Node)
 		}
 	}
-	m.markLessPreferred(&class, priorities)
+	m.markLessPreferred(&class, rank)
 	class.Suited = class.Eligible
 	if unsuited := func(node int32) bool { return class.Breaks(Spot{Node: node}) != 0 }; slices.ContainsFunc(class.Eligible, unsuited) {
 		class.Suited = slices.DeleteFunc(slices.Clone(class.Eligible), unsuited)
@@ -114,22 +132,13 @@ func (m *Model) newClass(constraint *cluster.Constraint, policy *cluster.DomainP
 }
 
 // markLessPreferred finds the nodes whose priority is below that of some eligible node.
-func (m *Model) markLessPreferred(class *Class, priorities map[string]int) {
-	if len(priorities) == 0 {
-		return
-	}
-	rank := func(node int32) int {
-		if priority, named := priorities[m.Cluster.Nodes[node].Name]; named {
-			return priority + 1
-		}
-		return 0
-	}
+func (m *Model) markLessPreferred(class *Class, rank func(*cluster.Node) int) {
 	best := 0
 	for _, node := range class.Eligible {
-		best = max(best, rank(node))
+		best = max(best, rank(&m.Cluster.Nodes[node]))
 	}
 	for node := range int32(len(class.breaks)) {
-		if rank(node) < best {
+		if rank(&m.Cluster.Nodes[node]) < best {
 			class.breaks[node] |= PreferredNodes
 		}
 	}
