@@ -14,6 +14,8 @@ const (
 	auditEffort = 1 << 24
 	leastAudits = 32
 	mostAudits  = 4096
+	// mostSetbacks is how often a descent is tried again with what the last one taught.
+	mostSetbacks = 8
 )
 
 type risk = survival.Risk
@@ -66,15 +68,30 @@ type guard struct {
 	left   int         // audits
 	passed rule.Layout // the last layout that did
 	// ceilings holds, for some nodes, loads that were found to leave too little room there.
-	ceilings map[int32][][]int64
-	// banned holds the first two shifts of the compound moves that failed.
-	banned map[[2]search.Shift]bool
+	ceilings map[int32][]ceiling
+}
+
+// ceiling is a load that a node must not reach. It is zero in the metrics that did not rise.
+type ceiling struct {
+	loads []int64
+	// doubtful is set when it comes from a move that filled several nodes, of which this one may
+	// be innocent. It then binds only such moves.
+	doubtful bool
+}
+
+func (c ceiling) reachedBy(loads []int64) bool {
+	for metric, load := range loads {
+		if load < c.loads[metric] {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *reserve) guard(ctx context.Context, layout rule.Layout) *guard {
 	return &guard{
 		reserve: r, limit: r.assess(ctx, layout), left: r.audits(), passed: slices.Clone(layout),
-		ceilings: map[int32][][]int64{}, banned: map[[2]search.Shift]bool{},
+		ceilings: map[int32][]ceiling{},
 	}
 }
 
@@ -91,12 +108,9 @@ func (g *guard) passes(ctx context.Context, layout rule.Layout) bool {
 	return ok
 }
 
-// intervened reports whether the reserve stood in the way of any move.
-func (g *guard) intervened() bool { return len(g.ceilings)+len(g.banned) > 0 }
-
 // descend repeats a descent of a state, to take it as far as the reserve allows.
 func (g *guard) descend(ctx context.Context, s *search.State, descent func()) {
-	for g.left > 0 && ctx.Err() == nil {
+	for setbacks := 0; setbacks < mostSetbacks && g.left > 0 && ctx.Err() == nil; setbacks++ {
 		mark := s.Mark()
 		descent()
 		if g.passes(ctx, g.layoutOf(s)) {
@@ -104,8 +118,7 @@ func (g *guard) descend(ctx context.Context, s *search.State, descent func()) {
 		}
 		moves := s.Since(mark)
 		s.Rewind(mark)
-		g.sift(ctx, s, moves[:len(moves)/2])
-		g.sift(ctx, s, moves[len(moves)/2:])
+		g.sift(ctx, s, moves)
 	}
 }
 
@@ -121,7 +134,6 @@ func (g *guard) sift(ctx context.Context, s *search.State, moves [][]search.Shif
 	}
 	if len(moves) == 1 {
 		g.forbid(s, moves[0])
-		s.Rewind(mark)
 		return
 	}
 	s.Rewind(mark)
@@ -129,25 +141,30 @@ func (g *guard) sift(ctx context.Context, s *search.State, moves [][]search.Shif
 	g.sift(ctx, s, moves[len(moves)/2:])
 }
 
-// forbid learns from a move that was just made.
+// forbid takes back the last move, and learns from it.
 func (g *guard) forbid(s *search.State, move []search.Shift) {
-	if node := move[0].To.Bin; len(move) == 1 {
-		g.ceilings[node] = append(g.ceilings[node], slices.Clone(s.Load(node)))
-	} else {
-		g.banned[[2]search.Shift(move)] = true
+	filled := map[int32][]int64{}
+	for _, shift := range move {
+		filled[shift.To.Bin] = slices.Clone(s.Load(shift.To.Bin))
+	}
+	s.Rewind(s.Mark() - 1)
+	for node, loads := range filled {
+		for metric, before := range s.Load(node) {
+			if loads[metric] <= before {
+				loads[metric] = 0
+			}
+		}
+		g.ceilings[node] = append(g.ceilings[node], ceiling{loads, len(filled) > 1})
 	}
 }
 
 func (g *guard) Allows(m *search.Move) bool {
-	if !g.intervened() {
+	if len(g.ceilings) == 0 {
 		return true
 	}
-	if len(m.Shifts) > 1 && g.banned[[2]search.Shift(m.Shifts)] {
-		return false
-	}
 	for k, node := range m.Bins {
-		for _, ceiling := range g.ceilings[node] {
-			if reaches(m.After(k), ceiling) && !reaches(m.Before(k), ceiling) {
+		for _, c := range g.ceilings[node] {
+			if (!c.doubtful || len(m.Shifts) > 1) && c.reachedBy(m.After(k)) && !c.reachedBy(m.Before(k)) {
 				return false
 			}
 		}
@@ -155,21 +172,5 @@ func (g *guard) Allows(m *search.Move) bool {
 	return true
 }
 
-func reaches(loads, ceiling []int64) bool {
-	for metric, load := range loads {
-		if load < ceiling[metric] {
-			return false
-		}
-	}
-	return true
-}
-
 // concerns reports whether the reserve stood in the way of a move to a node.
-func (g *guard) concerns(node int32) bool {
-	for move := range g.banned {
-		if move[0].To.Bin == node {
-			return true
-		}
-	}
-	return len(g.ceilings[node]) > 0
-}
+func (g *guard) concerns(node int32) bool { return len(g.ceilings[node]) > 0 }
