@@ -197,7 +197,7 @@ func (t *trial) improve(ctx context.Context, known []int32) ([]int32, survival.V
 	for _, node := range known {
 		left[node]--
 	}
-	if placed, verdict := t.complete(ctx, slices.Clone(known), 0, left); verdict == survival.Survives {
+	if placed, verdict := t.complete(ctx, known, 0, left); verdict == survival.Survives {
 		return placed, verdict
 	}
 	return t.complete(ctx, nil, 0, slots)
@@ -213,7 +213,7 @@ func (t *trial) complete(ctx context.Context, placed []int32, from int32, slots 
 		if t.work += len(t.model.Start) + len(slots); t.work > placementWork || ctx.Err() != nil {
 			return nil, survival.Unknown
 		}
-		more := append(placed, node)
+		more := append(slices.Clip(placed), node)
 		found := t.decide(ctx, more).Verdict
 		if found != survival.Fails && int(t.first)+len(more) < len(t.model.Start) {
 			slots[node]--

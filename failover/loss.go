@@ -88,7 +88,7 @@ func CheckLoss(ctx context.Context, c *cluster.Cluster, names []string, _ Option
 		}
 	}
 	promotions := slices.DeleteFunc(slices.Clone(report.Restarts), func(r Restart) bool { return !r.Promotion })
-	report.Restarts = append(promotions, slices.DeleteFunc(report.Restarts, func(r Restart) bool { return r.Promotion })...)
+	report.Restarts = slices.Insert(slices.DeleteFunc(report.Restarts, func(r Restart) bool { return r.Promotion }), 0, promotions...)
 	return report, nil
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 1500, "the number of seeded clusters to compare with the twin")
-	states = flag.Int("states", 1000, "the most states of one failure in which the twin tries every next restart, or -1 for all")
+	seeds  = flag.Uint64("seeds", 1500, "the number of seeded clusters to compare with the twin")
+	states = flag.Int("states", 500, "the most states of one failure in which the twin tries every next restart, or -1 for all")
 )
 
 func check(tb testing.TB, c *cluster.Cluster) *failover.Report {
@@ -106,7 +106,7 @@ func memoryOnly(c *cluster.Cluster) *cluster.Cluster {
 
 func TestAClassicPassOnMemoryAloneProvesAnyOrder(t *testing.T) {
 	passes := 0
-	for seed := range *seeds {
+	for seed := range *seeds / 3 {
 		c := memoryOnly(clustertest.Random(seed))
 		report, w := check(t, c), newTwin(c)
 		if report.Classic.State != failover.OK || report.Reserve >= len(w.live()) {

@@ -135,8 +135,8 @@ type outage struct {
 type job struct {
 	partition *twinPartition
 	replica   *twinReplica
-	load cluster.Amounts
-	nodes []string
+	load      cluster.Amounts
+	nodes     []string
 	done      bool
 }
 

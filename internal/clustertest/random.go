@@ -195,9 +195,10 @@ func (g *generator) addCapacities() {
 		for i := range g.Nodes {
 			node := &g.Nodes[i]
 			capacity := used[node.Name] + spare*(0.5+g.Float64())
-			switch {
-			case g.sometimes(0.02):
+			if g.sometimes(0.02) {
 				continue
+			}
+			switch {
 			case g.sometimes(0.02):
 				capacity = used[node.Name] * 0.8
 			case equal:

@@ -14,17 +14,27 @@ const (
 	// each of its partitions so that a large group can have every single failure solved.
 	assessWork     = 20_000_000
 	assessWorkEach = 400
-	// quickWork is the first budget of one failure set, under a millisecond. A set also gets
-	// quickWorkEach for each node, as listing its options takes that long.
-	quickWork     = 200_000
-	quickWorkEach = 400
+	// The first budget of one failure set is under a millisecond, and enough for a few passes.
+	quickWork   = 200_000
+	quickPasses = 4
 	// mostSetsKept is how many fatal sets a risk describes.
 	mostSetsKept = 8
 )
 
 func (g *group) boundedWork() int64 { return assessWork + assessWorkEach*int64(len(g.partitions)) }
 
-func (g *group) quickWork() int64 { return quickWork + quickWorkEach*int64(len(g.live)) }
+// passWork is about what it takes to try each task of an average failure on each node.
+func (c *Checker) passWork(group int) int64 {
+	g, hosted := &c.groups[group], 0
+	for _, node := range g.live {
+		hosted += len(c.replicasOn(node))
+	}
+	return 1 + 2*(int64(hosted)*int64(c.failures(g))+int64(len(c.waiting[group]))*int64(len(g.live)))
+}
+
+func (c *Checker) quickWork(group int) int64 {
+	return quickWork + min(quickPasses*c.passWork(group), assessWork)
+}
 
 // Assess measures the risk of a layout with a fixed amount of work, so its answer is the same on
 // any machine unless the context ends.
@@ -56,6 +66,8 @@ type assessment struct {
 	solver *solver
 	group  int
 	budget packing.Budget
+	// eachWork is the budget of one set.
+	eachWork int64
 }
 
 func (c *Checker) assess(ctx context.Context, group int, blackout *Loss, limit *GroupRisk) GroupRisk {
@@ -63,6 +75,7 @@ func (c *Checker) assess(ctx context.Context, group int, blackout *Loss, limit *
 	a := assessment{GroupRisk: GroupRisk{Nodes: g.nodes}, solver: c.solver(0), group: group, budget: packing.NewBudget(ctx, g.boundedWork())}
 	if b := c.bound(g, false); len(b.clauses) > 0 {
 		w := c.newWalk(g, &b, &a.budget, false)
+		a.eachWork = c.quickWork(group)
 		for size := range c.setSizes(g) {
 			if a.countSets(ctx, w, size, limit); a.Fatal > 0 || w.cut {
 				break
@@ -93,16 +106,18 @@ func (a *assessment) countSets(ctx context.Context, w *walk, size int, limit *Gr
 		return
 	}
 	a.Undecided += max(binomial(len(w.nodes), size)-w.covered, 1)
-	if a.Fatal > 0 || ctx.Err() != nil {
+	if a.Fatal > 0 {
 		return
 	}
-	if slices.ContainsFunc(w.likeliest(size), func(f failure) bool { return a.try(ctx, f) == Fails }) {
+	// A walk that was cut short may not have reached a set that is plainly fatal.
+	a.budget = packing.NewBudget(ctx, w.g.boundedWork()/2)
+	if slices.ContainsFunc(w.likeliest(size), func(f failure) bool { return !a.budget.Out() && a.try(ctx, f) == Fails }) {
 		a.Undecided--
 	}
 }
 
 func (a *assessment) try(ctx context.Context, f failure) Verdict {
-	found := a.solver.solve(ctx, a.group, f.nodes, a.solver.groups[a.group].quickWork())
+	found := a.solver.solve(ctx, a.group, f.nodes, a.eachWork)
 	a.budget.Spend(int(found.work))
 	if found.verdict == Fails {
 		a.record(f, found.shortfall, a.solver.stranded)

@@ -3,6 +3,7 @@ package survival
 import (
 	"cmp"
 	"context"
+	"iter"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,9 +14,9 @@ import (
 )
 
 const (
-	// batchSize is how many sets are solved between two looks at the results. It does not depend on
-	// the number of cores, so neither does the counterexample.
-	batchSize = 256
+	// A batch is the sets that are solved between two looks at the results, fewer if they are costly.
+	// Its size does not depend on the number of cores, so neither does the counterexample.
+	leastBatch, mostBatch = 16, 256
 	// mostPostponed is how many hard sets are put off in the hope of an easy counterexample.
 	mostPostponed = 1 << 14
 	// escalation is how much more work a hard set gets in each round.
@@ -106,36 +107,45 @@ type trial struct {
 
 // run reports whether every set was decided. It stops at a fatal one.
 func (t *trial) run(ctx context.Context, w *walk) bool {
-	batch := w.likeliest(t.failures(w.g))
-	for size := range t.setSizes(w.g) {
-		for f := range w.sets(size) {
-			if batch = append(batch, f); len(batch) < batchSize {
-				continue
-			}
-			if !t.solveAll(ctx, batch, w.g.quickWork()) || len(t.hard) > mostPostponed && !t.settle(ctx) {
-				return false
-			}
-			batch = batch[:0]
+	batchSize := int(min(max(w.g.boundedWork()/t.passWork(t.group), leastBatch), mostBatch))
+	batch, work := []failure(nil), t.quickWork(t.group)
+	for f := range t.candidates(w) {
+		if batch = append(batch, f); len(batch) < batchSize {
+			continue
 		}
-		if !t.solveAll(ctx, batch, w.g.quickWork()) || w.cut {
+		if !t.solveAll(ctx, batch, work) || t.budget.Out() || len(t.hard) > mostPostponed && !t.settle(ctx) {
 			return false
 		}
 		batch = batch[:0]
 	}
-	return t.settle(ctx)
+	return t.solveAll(ctx, batch, work) && !w.cut && t.settle(ctx)
+}
+
+// candidates yields the likeliest sets, and then all that a walk lists, until it is cut.
+func (c *Checker) candidates(w *walk) iter.Seq[failure] {
+	return func(yield func(failure) bool) {
+		for _, f := range w.likeliest(c.failures(w.g)) {
+			if !yield(f) {
+				return
+			}
+		}
+		for size := range c.setSizes(w.g) {
+			if w.sets(size)(yield); w.cut {
+				return
+			}
+		}
+	}
 }
 
 // settle gives the hard sets more and more work, and reports whether all turned out not to be fatal.
 func (t *trial) settle(ctx context.Context) bool {
-	// Hard sets take long, so few are solved before the results are looked at.
-	const hardBatchSize = 16
-	for work := t.groups[t.group].quickWork(); len(t.hard) > 0; {
+	for work := t.quickWork(t.group); len(t.hard) > 0; {
 		if work = times(work, escalation); work == plenty {
 			return false
 		}
 		round := t.hard
 		t.hard = nil
-		for batch := range slices.Chunk(round, hardBatchSize) {
+		for batch := range slices.Chunk(round, leastBatch) {
 			if t.budget.Out() || !t.solveAll(ctx, batch, work) {
 				return false
 			}
@@ -187,19 +197,10 @@ func (c *Checker) anyOrder(ctx context.Context, group int) bool {
 	}
 	budget, s := packing.NewBudget(ctx, anyOrderWork), c.solver(0)
 	w := c.newWalk(g, &b, &budget, false)
-	unproved := func(f failure) bool { return !s.anyOrder(ctx, group, f.nodes) || !budget.Spend(int(s.budget.Spent())) }
-	if slices.ContainsFunc(w.likeliest(c.failures(g)), unproved) {
-		return false
-	}
-	for size := range c.setSizes(g) {
-		for f := range w.sets(size) {
-			if unproved(f) {
-				return false
-			}
-		}
-		if w.cut {
+	for f := range c.candidates(w) {
+		if !s.anyOrder(ctx, group, f.nodes) || !budget.Spend(int(s.budget.Spent())) {
 			return false
 		}
 	}
-	return true
+	return !w.cut
 }

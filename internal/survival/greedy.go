@@ -15,18 +15,17 @@ const (
 	loosestFit             // spreads the load, as a restart plan should
 )
 
-// greedy does the tasks in order and never goes back. It reports whether all were done.
+// greedy does the tasks in order and never goes back. It stops at one that it cannot do.
 func (s *solver) greedy(by fit) bool {
 	s.reset()
-	all := true
 	for _, t := range s.order {
-		if o, ok := s.choose(t, by); ok {
-			s.do(t, o)
-		} else if all = false; by == firstFit {
-			break
+		o, ok := s.choose(t, by)
+		if !ok || s.budget.Out() {
+			return false
 		}
+		s.do(t, o)
 	}
-	return all
+	return true
 }
 
 func (s *solver) choose(t *task, by fit) (best option, found bool) {
@@ -76,7 +75,12 @@ type miss struct {
 
 // salvage does the tasks that can be done, and measures the rest.
 func (s *solver) salvage() deficit {
-	s.greedy(tightestFit)
+	s.reset()
+	for _, t := range s.order {
+		if o, ok := s.choose(t, tightestFit); ok {
+			s.do(t, o)
+		}
+	}
 	d := deficit{lack: make([]int64, len(s.dims)), total: float64(len(s.doomed))}
 	for _, t := range s.order {
 		if t.done.node != rule.Nowhere {

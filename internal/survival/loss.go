@@ -94,6 +94,7 @@ func (c *Checker) lose(ctx context.Context, group int, failed []int32, work int6
 		d.Unfinished = true
 	default:
 		// The first packing piles replicas on a few nodes. One that spreads them is better, if it works.
+		s.budget = packing.NewBudget(ctx, plenty)
 		if d.Loss = s.loss(); s.greedy(loosestFit) && s.auditor.approves(s) {
 			d.Loss = s.loss()
 		}

@@ -94,28 +94,32 @@ func countOneByOne(t *testing.T, c *Checker, group int) (fatal float64) {
 	return fatal
 }
 
+func compareWithOneByOne(t *testing.T, seed uint64, c *Checker, layout rule.Layout) {
+	t.Helper()
+	risk, decisions := c.Assess(t.Context(), layout), c.Decide(t.Context(), layout, Effort{})
+	if c.anyBlackout() != nil {
+		return
+	}
+	for i, g := range risk.Groups {
+		want := countOneByOne(t, c, i)
+		if g.Fatal > want || g.Fatal+g.Undecided < want || (decisions[i].Verdict == Fails) != (want > 0) {
+			t.Fatalf("seed %d: got %+v and %v, want %v fatal sets", seed, g, decisions[i].Verdict, want)
+		}
+		if g.Fatal > 0 && (g.Worst <= 0 || g.Sets[0].Shortfall != g.Worst || len(g.Sets[0].Stranded) == 0) {
+			t.Fatalf("seed %d: %+v does not describe its worst set", seed, g)
+		}
+	}
+}
+
 func TestBoundsAndCollapsingLoseNoFatalSet(t *testing.T) {
 	cleared := 0
 	for seed := range *seeds {
 		m := compile(t, seeded(seed))
-		c, rng := New(m, m.Cluster.Settings.FailuresToSurvive()), rand.New(rand.NewPCG(seed, 2))
-		for _, layout := range []rule.Layout{m.Start, shuffled(c, rng)} {
-			risk, decisions := c.Assess(t.Context(), layout), c.Decide(t.Context(), layout, Effort{})
-			for i, g := range risk.Groups {
-				if c.anyBlackout() != nil {
-					continue
-				}
-				want := countOneByOne(t, c, i)
-				if g.Fatal > want || g.Fatal+g.Undecided < want || (decisions[i].Verdict == Fails) != (want > 0) {
-					t.Fatalf("seed %d: got %+v and %v, want %v fatal sets", seed, g, decisions[i].Verdict, want)
-				}
-				if g.Fatal > 0 && (g.Worst <= 0 || g.Sets[0].Shortfall != g.Worst || len(g.Sets[0].Stranded) == 0) {
-					t.Fatalf("seed %d: %+v does not describe its worst set", seed, g)
-				}
-				if len(c.groups[i].scopes) > 0 && seed%10 == 1 && len(c.bound(&c.groups[i], false).clauses) == 0 {
-					cleared++
-				}
-			}
+		c := New(m, m.Cluster.Settings.FailuresToSurvive())
+		compareWithOneByOne(t, seed, c, shuffled(c, rand.New(rand.NewPCG(seed, 2))))
+		compareWithOneByOne(t, seed, c, m.Start)
+		if seed%10 == 1 && len(c.bound(&c.groups[0], false).clauses) == 0 {
+			cleared++
 		}
 	}
 	if cleared == 0 {
@@ -177,9 +181,9 @@ func moveWhereItFits(m *rule.Model, layout rule.Layout, rng *rand.Rand) {
 func TestMissingSaysWhatAndHowMuch(t *testing.T) {
 	const nodes = "nodes: [{name: a, capacity: {memory: 64Gi}}, {name: b, capacity: {memory: 32Gi}}, {name: c, capacity: {memory: 32Gi}}]\n"
 	for services, want := range map[string]string{
-		"{name: s, load: {memory: 8Gi}, partitions: 10}":                "16 GiB of memory is missing",
-		"{name: s, load: {memory: 40Gi}, placement: [a]}":               "s fits on 1 node and needs 2: b is short of memory by 8 GiB even when empty",
-		"{name: s, constraint: NodeName == a, placement: [a]}":          "s may run on 1 node and needs 2",
+		"{name: s, load: {memory: 8Gi}, partitions: 10}":                 "16 GiB of memory is missing",
+		"{name: s, load: {memory: 40Gi}, placement: [a]}":                "s fits on 1 node and needs 2: b is short of memory by 8 GiB even when empty",
+		"{name: s, constraint: NodeName == a, placement: [a]}":           "s may run on 1 node and needs 2",
 		"{name: s, stateful: true, load: {memory: 1Gi}, placement: [a]}": "s has 1 replica and needs 2",
 	} {
 		m := parse(t, nodes+"services: ["+services+"]")

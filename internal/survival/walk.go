@@ -222,7 +222,10 @@ func binomial(n, k int) float64 {
 // setSizes yields the sizes of the failure sets that must be survived, the largest first.
 func (c *Checker) setSizes(g *group) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for size := c.failures(g); size >= 0 && yield(size) && !g.monotone; size-- {
+		for size := c.failures(g); size >= 0; size-- {
+			if !yield(size) || g.monotone {
+				return
+			}
 		}
 	}
 }
