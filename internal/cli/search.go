@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -34,6 +35,9 @@ func (o *searchOptions) addFlags(flags *pflag.FlagSet, usualTime time.Duration) 
 }
 
 func (o *searchOptions) load(p Process, sources []string) (*cluster.Cluster, error) {
+	if r := o.reserve.count; r != nil && *r > cluster.MaxNodes {
+		return nil, fmt.Errorf("--reserve: %d is more than the limit of %d", *r, cluster.MaxNodes)
+	}
 	c, err := o.inputOptions.load(p, sources)
 	if err == nil && o.reserve.count != nil {
 		c.Settings.Reserve = o.reserve.count

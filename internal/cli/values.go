@@ -11,11 +11,11 @@ import (
 type countValue struct{ count *int }
 
 func (v *countValue) Set(text string) error {
-	n, err := strconv.ParseInt(text, 10, 32)
+	n, err := strconv.Atoi(text)
 	if err != nil || n < 0 {
 		return errors.New("give a whole number from 0 up")
 	}
-	v.count = new(int(n))
+	v.count = &n
 	return nil
 }
 

@@ -81,7 +81,7 @@ func (m meter) full(nodes []*plan.NodeLoads) float64 {
 func bar(share float64, width int) string {
 	eighths := int(math.Round(min(share, 1) * float64(8*width)))
 	if share > 0 {
-		eighths = max(eighths, 1)
+		eighths = max(eighths, min(width, 1))
 	}
 	tip := []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
 	return strings.Repeat("█", eighths/8) + tip + strings.Repeat("·", width-(eighths+7)/8)

@@ -169,7 +169,7 @@ func (p planPage) otherNodes(groups []*group) {
 		if node.Incomplete != "" && node.State == cluster.Up {
 			state = "incomplete"
 		}
-		t.add(plain.of(node.Name), plain.of(state), plain.of(p.holding(loads)), faint.of(node.Incomplete))
+		t.add(plain.of(node.Name), plain.of(state), plain.of(p.holding(loads)))
 	}
 	if len(t.rows) == 0 {
 		return

@@ -2,6 +2,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -93,6 +94,8 @@ func Progress(s Screen, limit time.Duration, status func() string) (stop func())
 		patience = time.Second
 		redraw   = 100 * time.Millisecond
 		erase    = "\r" + ansi.EraseEntireLine
+		// usualWidth is for a terminal that does not tell its own.
+		usualWidth = 80
 	)
 	start, done := time.Now(), make(chan struct{})
 	var drawing sync.WaitGroup
@@ -106,7 +109,7 @@ func Progress(s Screen, limit time.Duration, status func() string) (stop func())
 				return
 			case <-time.After(wait):
 				line := fmt.Sprintf("%.1fs of %s: %s (Ctrl-C stops early)", time.Since(start).Seconds(), limit.Round(redraw), status())
-				fmt.Fprint(s.Out, erase+ansi.Truncate(s.paint(faint.of(line)), max(s.Width, narrowest)-1, "…"))
+				fmt.Fprint(s.Out, erase+ansi.Truncate(s.paint(faint.of(line)), cmp.Or(s.Width, usualWidth)-1, "…"))
 			}
 		}
 	})
