@@ -278,3 +278,21 @@ func rooted(s *cluster.Service) bool {
 func balanceable(s *cluster.Service) bool {
 	return !rooted(s) && !s.Stopped && s.MoveCost != cluster.CostVeryHigh
 }
+
+func (b *board) nodeName(node int32) string {
+	if node == rule.Nowhere {
+		return ""
+	}
+	return b.Cluster.Nodes[node].Name
+}
+
+// amounts turns a row into the user's units, leaving out what is zero or unlimited.
+func amounts(m *rule.Model, row []int64) cluster.Amounts {
+	amounts := cluster.Amounts{}
+	for metric, units := range row {
+		if units != 0 && units != rule.Unlimited {
+			amounts[m.Metrics[metric].Name] = m.Metrics[metric].Amount(units)
+		}
+	}
+	return amounts
+}

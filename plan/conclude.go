@@ -13,7 +13,6 @@ import (
 
 // conclude fills in how a plan leaves the cluster. The planner is that of the last round.
 func (p *planner) conclude(plan *Plan, first opening) {
-	p.retract(0)
 	plan.Triggers, plan.Warnings = first.triggers, []string{}
 	running := p.running()
 	plan.Nodes = make([]NodeLoads, len(p.Cluster.Nodes))

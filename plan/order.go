@@ -57,7 +57,8 @@ func (b *board) order(phase Phase, errands []errand, limit int64) ([]stride, boo
 func (o *ordering) next(e *errand) (op, bool) {
 	at := o.layout[e.replica]
 	if e.promote {
-		return o.promote(o.phase, e.replica), o.Live(at.Node)
+		swap := o.promote(o.phase, e.replica)
+		return swap, o.Live(at.Node) && at.Node != swap.demoted.from.Node
 	}
 	step := o.send(o.phase, e.replica, e.to.Node)
 	// The first replica to start becomes the primary, and one that is down hands over before it is replaced.

@@ -5,7 +5,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,28 +63,29 @@ func Make(ctx context.Context, c *cluster.Cluster, opts Options) (*Plan, error) 
 		return nil, err
 	}
 	plan := &Plan{Version: Version, Steps: []Step{}}
-	p := newPlanner(ctx, m, opts, 0)
-	first := opening{planner: p, loads: p.running(), risk: p.reserve.start}
-	for round := range mostRounds {
-		if balanced := p.run(ctx); round == 0 {
-			first.balancing = balanced
+	whole := newPlanner(ctx, m, opts, 0)
+	first := opening{planner: whole, loads: whole.running(), risk: whole.reserve.start}
+	first.balancing = whole.run(ctx)
+	last := whole
+	for round := 1; len(last.script) > 0; round++ {
+		if last != whole {
+			whole.absorb(last)
 		}
-		if len(p.script) == 0 {
-			break
-		}
-		steps := p.steps(lastWave(plan.Steps))
-		after, err := replay(p.Model, steps)
+		whole.shortcut()
+		plan.Steps = whole.steps()
+		after, err := replay(whole.Model, plan.Steps)
 		if err != nil {
 			return nil, fmt.Errorf("a fault in Ballast made an unsafe plan, which was withheld: %w", err)
 		}
-		plan.Steps = append(plan.Steps, steps...)
 		if m, err = rule.Compile(after); err != nil {
 			return nil, err
 		}
-		p = newPlanner(ctx, m, opts, len(plan.Steps))
+		if last = newPlanner(ctx, m, opts, len(plan.Steps)); round < mostRounds && last.budget > 0 && ctx.Err() == nil {
+			last.run(ctx)
+		}
 	}
 	plan.CutShort, plan.After = ctx.Err() != nil, m.Cluster
-	p.conclude(plan, first)
+	last.conclude(plan, first)
 	return plan, nil
 }
 
@@ -95,13 +95,6 @@ type opening struct {
 	balancing
 	loads []int64
 	risk  risk
-}
-
-func lastWave(steps []Step) int {
-	if len(steps) == 0 {
-		return 0
-	}
-	return steps[len(steps)-1].Wave
 }
 
 // newPlanner starts a round, after earlier ones have taken some steps.
@@ -132,55 +125,6 @@ func (p *planner) run(ctx context.Context) balancing {
 		}
 	}
 	p.report(PhaseBalance, 0)
-	balanced := p.balance(ctx)
-	p.shortcut()
-	return balanced
+	return p.balance(ctx)
 }
 
-// steps turns the script into waves, numbered on from an earlier one.
-func (p *planner) steps(afterWave int) []Step {
-	var steps []Step
-	waves, story := newPacker(p.Model), newNarrator(p)
-	loads := map[int32]cluster.Amounts{}
-	for i, s := range p.script {
-		wave := afterWave + waves.place(s)
-		for _, o := range s {
-			from, to := o.ends()
-			primary := o.to.Primary || o.action == Drop && o.from.Primary
-			shape := p.Shape[o.replica][0]
-			if primary {
-				shape = p.Shape[o.replica][1]
-			}
-			if loads[shape] == nil {
-				loads[shape] = amounts(p.Model, p.Row(p.Shapes, shape))
-			}
-			steps = append(steps, Step{
-				Wave: wave, Phase: o.phase, Action: o.action,
-				Service: p.Service(o.replica).Name, Partition: int(p.Partition(o.replica).Index),
-				From: p.nodeName(from), To: p.nodeName(to), Primary: primary, Load: loads[shape],
-				Reason: story.reason(i, o),
-			})
-		}
-		story.do(s...)
-	}
-	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Wave, b.Wave) })
-	return steps
-}
-
-func (b *board) nodeName(node int32) string {
-	if node == rule.Nowhere {
-		return ""
-	}
-	return b.Cluster.Nodes[node].Name
-}
-
-// amounts turns a row into the user's units, leaving out what is zero or unlimited.
-func amounts(m *rule.Model, row []int64) cluster.Amounts {
-	amounts := cluster.Amounts{}
-	for metric, units := range row {
-		if units != 0 && units != rule.Unlimited {
-			amounts[m.Metrics[metric].Name] = m.Metrics[metric].Amount(units)
-		}
-	}
-	return amounts
-}

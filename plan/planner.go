@@ -115,20 +115,6 @@ func (p *planner) heirs(s *search.State, primary int32, heirs []int32, suits fun
 	return heirs
 }
 
-// extend adds steps that are already on the board to the script.
-func (p *planner) extend(strides ...stride) {
-	for _, s := range strides {
-		p.script, p.budget = append(p.script, s), p.budget-int64(len(s))
-	}
-}
-
-// retract takes back the script's steps from one stride on.
-func (p *planner) retract(from int) {
-	ops := slices.Concat(p.script[from:]...)
-	p.undo(ops...)
-	p.script, p.budget = p.script[:from], p.budget+int64(len(ops))
-}
-
 // follow brings the board to a search's state, as far as some moves differ from it, by a safe
 // sequence of steps. It reports whether there is one.
 func (p *planner) follow(phase Phase, s *search.State, moves ...[]search.Shift) bool {
@@ -194,34 +180,3 @@ const (
 	mostPolishSteps = 400_000
 )
 
-// shortcut rewrites the script so that a replica which several phases moved goes straight to where
-// it ends up, in the first of them. It changes nothing unless all can.
-func (p *planner) shortcut() {
-	script, target := p.script, slices.Clone(p.layout)
-	byPhase, seen := map[Phase][]int32{}, map[int32]bool{}
-	repeats := false
-	for _, o := range slices.Concat(script...) {
-		repeats = repeats || seen[o.replica]
-		if !seen[o.replica] {
-			seen[o.replica], byPhase[o.phase] = true, append(byPhase[o.phase], o.replica)
-		}
-	}
-	if !repeats || len(byPhase) < 2 {
-		return
-	}
-	steps := p.budget
-	p.script = slices.Clone(script)
-	p.retract(0)
-	steps = p.budget - steps
-	ok := true
-	for _, phase := range []Phase{PhasePlace, PhaseRepair, PhaseFailover, PhaseBalance} {
-		strides, ordered := p.order(phase, p.errandsFor(byPhase[phase], target.At), steps-1)
-		p.extend(strides...)
-		ok, steps = ok && ordered, steps-int64(len(slices.Concat(strides...)))
-	}
-	if !ok || !slices.Equal(p.layout, target) {
-		p.retract(0)
-		p.do(slices.Concat(script...)...)
-		p.extend(script...)
-	}
-}

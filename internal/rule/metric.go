@@ -132,8 +132,8 @@ func (t *shapeTable) scale() {
 			if capacity, ok := nodes[n].Capacity[metric.Name]; ok {
 				reserved := units(nodes[n].Reserved[metric.Name], metric.Scale, math.Ceil)
 				m.Usable[i] = max(units(capacity, metric.Scale, math.Floor)-reserved, 0)
-				m.Limit[i] = m.Usable[i] + share(m.Usable[i], settings.Overbooking)
-				m.Comfort[i] = m.Usable[i] - share(m.Usable[i], settings.Buffer)
+				m.Limit[i] = m.Usable[i] + share(m.Usable[i], settings.Overbooking, math.Floor)
+				m.Comfort[i] = m.Usable[i] - share(m.Usable[i], settings.Buffer, math.Ceil)
 			}
 		}
 	}
@@ -179,9 +179,14 @@ func units(amount, scale float64, safely func(float64) float64) int64 {
 	return int64(safely(amount * scale))
 }
 
-// share is a fraction of a capacity, rounded down. The nudge keeps 29% of 100 from being 28.
-func share(capacity int64, fraction float64) int64 {
-	return int64(float64(capacity) * fraction * (1 + 1e-15))
+// share is a fraction of a capacity, rounded to the safe side unless it is whole but for the error
+// of the multiplication, as 29% of 100 is.
+func share(capacity int64, fraction float64, safely func(float64) float64) int64 {
+	part := float64(capacity) * fraction
+	if whole := math.Round(part); math.Abs(part-whole) <= part*1e-15 {
+		return int64(whole)
+	}
+	return int64(safely(part))
 }
 
 // Shortfall is how far a load would take a node past a limit, in one metric. A load of zero always

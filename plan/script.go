@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// extend adds steps that are already on the board to the script.
+func (p *planner) extend(strides ...stride) {
+	for _, s := range strides {
+		p.script, p.budget = append(p.script, s), p.budget-int64(len(s))
+	}
+}
+
+// retract takes back the script's steps from one stride on.
+func (p *planner) retract(from int) {
+	ops := slices.Concat(p.script[from:]...)
+	p.undo(ops...)
+	p.script, p.budget = p.script[:from], p.budget+int64(len(ops))
+}
+
+// absorb appends the script of a later round, whose model was compiled from where this one ends.
+func (p *planner) absorb(later *planner) {
+	own := map[int32]int32{}
+	for _, o := range slices.Concat(later.script...) {
+		if _, known := own[o.replica]; !known {
+			p.match(later.Model, later.PartitionOf[o.replica], own)
+		}
+	}
+	for _, s := range later.script {
+		for i := range s {
+			s[i].replica, s[i].demoted.replica = own[s[i].replica], own[s[i].demoted.replica]
+		}
+		p.do(s...)
+		p.extend(s)
+	}
+}
+
+// match pairs a partition's replicas in a later model with those that stand in their spots here.
+func (p *planner) match(later *rule.Model, partition int32, own map[int32]int32) {
+	standing := map[rule.Spot][]int32{}
+	for replica := p.Partitions[partition].First; replica < p.Partitions[partition].End; replica++ {
+		if at := p.layout[replica]; at.Node != rule.Nowhere || p.absent(replica) {
+			standing[at] = append(standing[at], replica)
+		}
+	}
+	for replica := later.Partitions[partition].First; replica < later.Partitions[partition].End; replica++ {
+		at := later.Start[replica]
+		own[replica], standing[at] = standing[at][0], standing[at][1:]
+	}
+}
+
+// shortcut rewrites the script so that a replica which moves more than once goes straight to where
+// it ends up, in the first phase that moved it. It changes nothing unless that saves steps.
+func (p *planner) shortcut() {
+	script, ops, target := slices.Clone(p.script), slices.Concat(p.script...), slices.Clone(p.layout)
+	byPhase, seen := map[Phase][]int32{}, map[int32]bool{}
+	for _, o := range ops {
+		if !seen[o.replica] {
+			seen[o.replica], byPhase[o.phase] = true, append(byPhase[o.phase], o.replica)
+		}
+	}
+	if len(seen) == len(ops) {
+		return
+	}
+	p.retract(0)
+	left := int64(len(ops) - 1)
+	for _, phase := range []Phase{PhasePlace, PhaseRepair, PhaseFailover, PhaseBalance} {
+		strides, _ := p.order(phase, p.errandsFor(byPhase[phase], target.At), left)
+		p.extend(strides...)
+		left -= int64(len(slices.Concat(strides...)))
+	}
+	if !slices.Equal(p.layout, target) {
+		p.retract(0)
+		p.do(ops...)
+		p.extend(script...)
+	}
+}
+
+// steps turns the script into waves.
+func (p *planner) steps() []Step {
+	steps := []Step{}
+	waves, story := newPacker(p.Model), newNarrator(p)
+	loads := map[int32]cluster.Amounts{}
+	for i, s := range p.script {
+		wave := waves.place(s)
+		for _, o := range s {
+			from, to := o.ends()
+			primary := o.to.Primary || o.action == Drop && o.from.Primary
+			shape := p.Shape[o.replica][0]
+			if primary {
+				shape = p.Shape[o.replica][1]
+			}
+			if loads[shape] == nil {
+				loads[shape] = amounts(p.Model, p.Row(p.Shapes, shape))
+			}
+			steps = append(steps, Step{
+				Wave: wave, Phase: o.phase, Action: o.action,
+				Service: p.Service(o.replica).Name, Partition: int(p.Partition(o.replica).Index),
+				From: p.nodeName(from), To: p.nodeName(to), Primary: primary, Load: loads[shape],
+				Reason: story.reason(i, o),
+			})
+		}
+		story.do(s...)
+	}
+	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Wave, b.Wave) })
+	return steps
+}
+
