@@ -1,0 +1,107 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/plan"
+)
+
+// ErrStale starts the error for a plan that does not fit the cluster as it is now.
+var ErrStale = errors.New("the plan is stale")
+
+func stale(cause error) error { return fmt.Errorf("%w: %w", ErrStale, cause) }
+
+// Settled refuses a cluster in which something is on its way, since the room that it will take is
+// not known.
+func Settled(now *platform.Snapshot) error {
+	if len(now.Moving) > 0 {
+		return fmt.Errorf("still being moved: %s; run this again once that has ended", rule.List(now.Moving))
+	}
+	return nil
+}
+
+// reserveTime bounds the check of the reserve. What it cannot decide stops no plan.
+const reserveTime = 10 * time.Second
+
+// Vet checks that the steps of a plan are safe on a cluster in which none has started, and that
+// they leave its failover reserve as well kept as the plan says.
+func Vet(ctx context.Context, now *cluster.Cluster, p *plan.Plan) error {
+	after, err := plan.Replay(now, p.Steps)
+	if err != nil {
+		return stale(err)
+	}
+	if p.Failover == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reserveTime)
+	defer cancel()
+	after.Settings.Reserve = &p.Failover.Reserve
+	report, err := failover.Check(ctx, after, failover.Options{})
+	if err != nil {
+		return err
+	}
+	failing := slices.DeleteFunc(report.Groups, func(g failover.Group) bool { return g.Verdict != failover.Fails })
+	foreseen := slices.DeleteFunc(slices.Clone(p.Failover.Groups), func(g plan.FailoverGroup) bool { return g.After == failover.Survives })
+	if len(failing) > len(foreseen) {
+		return stale(fmt.Errorf("after it the cluster would no longer survive the loss of %s", rule.Count(p.Failover.Reserve, "node")))
+	}
+	return nil
+}
+
+// rewind returns the cluster with some services as they were earlier. A replica in flight may show
+// on either node or on none; put back, it counts on both when its step is replayed.
+func rewind(now, earlier *cluster.Cluster, services map[string]bool) *cluster.Cluster {
+	rewound := *now
+	rewound.Services = slices.DeleteFunc(slices.Clone(now.Services), func(s cluster.Service) bool { return services[s.Name] })
+	for _, s := range earlier.Services {
+		if services[s.Name] {
+			rewound.Services = append(rewound.Services, s)
+		}
+	}
+	return &rewound
+}
+
+// convoys splits the steps of a wave, given by their indexes, into those that must start at once:
+// services that are kept together, which a platform may move as one.
+func convoys(c *cluster.Cluster, steps []Report, wave []int) [][]int {
+	bond := map[string]string{}
+	var leader func(string) string
+	leader = func(name string) string {
+		if next, bound := bond[name]; bound {
+			bond[name] = leader(next)
+			return bond[name]
+		}
+		return name
+	}
+	together := map[string]bool{}
+	for _, affinity := range c.Affinities {
+		if affinity.Apart {
+			continue
+		}
+		for _, name := range affinity.Services {
+			together[name] = true
+			if a, b := leader(name), leader(affinity.Services[0]); a != b {
+				bond[a] = b
+			}
+		}
+	}
+	var all [][]int
+	position := map[[2]string]int{}
+	for _, i := range wave {
+		key := [2]string{leader(steps[i].Service), steps[i].To}
+		if at, known := position[key]; known && together[steps[i].Service] {
+			all[at] = append(all[at], i)
+		} else {
+			position[key], all = len(all), append(all, []int{i})
+		}
+	}
+	return all
+}

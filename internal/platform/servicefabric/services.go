@@ -1,0 +1,299 @@
+package servicefabric
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/rule"
+)
+
+// The metrics by which Service Fabric places the packages whose resources it governs.
+const (
+	coresMetric  = "servicefabric:/_CpuCores"
+	memoryMetric = "servicefabric:/_MemoryInMB"
+)
+
+// application is an application manifest, with the services that it creates.
+type application struct {
+	*reader
+	manifest element
+	// names gives each service's name in the cluster, by its name here in lower case.
+	names map[string]string
+	// imports holds the packages that it imports, and types their service types, by name.
+	imports []element
+	types   map[string]serviceType
+}
+
+type serviceType struct{ definition, imported element }
+
+func (r *reader) readApplications() {
+	manifests := r.distinct(r.applications, func(e element) string { return e.required("ApplicationTypeName") })
+	packages := r.distinct(r.packages, func(e element) string { return e.required("Name") })
+	uses := map[string]int{}
+	for _, manifest := range manifests {
+		for _, service := range manifest.get("DefaultServices").items() {
+			uses[service.get("Name").Text]++
+		}
+	}
+	var missing, imported []string
+	for _, manifest := range manifests {
+		a := &application{reader: r, manifest: manifest, names: map[string]string{}, types: map[string]serviceType{}}
+		manifest.expand = a.expand
+		for _, e := range manifest.all("ServiceManifestImport") {
+			name := e.get("ServiceManifestRef").required("ServiceManifestName")
+			if imported = append(imported, name); !a.importTypes(e, name, packages) {
+				missing = append(missing, name)
+			}
+		}
+		a.readServices(uses)
+	}
+	for _, e := range packages {
+		if name := e.get("Name").text(); !slices.Contains(imported, name) {
+			r.warnf("%s adds no service, as no application manifest that imports %s was given", e.file.Name, name)
+		}
+	}
+	if len(r.cluster.Services) > 0 {
+		r.caveatf("manifests give the default loads of services, not those that they report when running")
+	}
+	if len(missing) > 0 {
+		r.caveatf("any loads and rules in the service manifests of %s are left out, as those were not given", rule.List(missing))
+	}
+}
+
+// distinct drops the copies of a manifest that a build leaves around.
+func (r *reader) distinct(manifests []element, nameOf func(element) string) []element {
+	var kept []element
+	byName := map[string]element{}
+	for _, e := range manifests {
+		switch first, seen := byName[nameOf(e)]; {
+		case !seen:
+			byName[nameOf(e)], kept = e, append(kept, e)
+		case !sameValue(*first.Value, *e.Value):
+			e.failf("%s describes %.80s too, and differently; give only one of them", first.file.Name, nameOf(e))
+		}
+	}
+	return kept
+}
+
+// expand replaces [Name] by the value in a parameter file, or else the default.
+func (a *application) expand(e element) (element, error) {
+	name, closed := strings.CutSuffix(strings.TrimSpace(e.Text)[1:], "]")
+	if !closed {
+		return e.holding(e.Text), nil
+	}
+	nameOf := func(parameter element) string { return parameter.get("Name").Text }
+	declared := a.manifest.get("Parameters").items()
+	i := slices.IndexFunc(declared, func(parameter element) bool { return strings.EqualFold(nameOf(parameter), name) })
+	if i < 0 {
+		return e, fmt.Errorf("the manifest declares no parameter %.80s", name)
+	}
+	given, err := agreed(a.applicationValues, name, nameOf)
+	if given != nil {
+		return e.holding(given.get("Value").Text), nil
+	}
+	return e.holding(declared[i].get("DefaultValue").Text), err
+}
+
+// importTypes reports whether the package's manifest was given.
+func (a *application) importTypes(imported element, name string, packages []element) bool {
+	a.imports = append(a.imports, imported)
+	i := slices.IndexFunc(packages, func(e element) bool { return e.get("Name").text() == name })
+	if i < 0 {
+		return false
+	}
+	for _, definition := range packages[i].get("ServiceTypes").items() {
+		a.types[definition.get("ServiceTypeName").text()] = serviceType{definition, imported}
+	}
+	return true
+}
+
+func (a *application) readServices(uses map[string]int) {
+	services, app := a.manifest.get("DefaultServices").items(), a.manifest.get("ApplicationTypeName").text()
+	if len(services) == 0 {
+		a.warnf("%s adds no service, as it has no DefaultServices", a.manifest.file.Name)
+	}
+	for _, e := range services {
+		name := e.required("Name")
+		if a.names[strings.ToLower(name)] = name; uses[e.get("Name").Text] > 1 {
+			a.names[strings.ToLower(name)] += " (" + app + ")"
+		}
+	}
+	for _, e := range services {
+		name := a.names[strings.ToLower(e.get("Name").text())]
+		i := slices.IndexFunc(e.items(), func(child element) bool { return strings.HasPrefix(strings.ToLower(child.Key), "state") })
+		if i < 0 {
+			e.failf("%.80s has neither a StatefulService nor a StatelessService", name)
+			return
+		}
+		a.cluster.Services = append(a.cluster.Services, a.service(name, e.items()[i]))
+	}
+}
+
+// service reads a description. What it leaves out comes from its type.
+func (a *application) service(name string, e element) cluster.Service {
+	kind := strings.ToLower(e.Key)
+	s := cluster.Service{Name: name, Stateful: strings.HasPrefix(kind, "stateful"), Partitions: partitionsOf(e)}
+	s.Replicas = replicasOf(e, s.Stateful)
+	if cost := e.get("DefaultMoveCost"); cost.text() != "" {
+		s.MoveCost = choose(cost, "Zero, Low, Medium, High or VeryHigh", map[string]cluster.MoveCost{
+			"zero": cluster.CostZero, "low": cluster.CostLow, "medium": cluster.CostMedium, "high": cluster.CostHigh, "veryhigh": cluster.CostVeryHigh,
+		})
+	}
+	base, known := a.types[e.required("ServiceTypeName")]
+	inherit := func(key string) element {
+		if own := e.get(key); !known || len(own.Items) > 0 || own.text() != "" {
+			return own
+		}
+		return base.definition.get(key)
+	}
+	a.readLoads(&s, inherit("LoadMetrics"))
+	a.readGovernance(&s, base.imported, known)
+	s.Constraint = inherit("PlacementConstraints").text()
+	if _, err := cluster.ParseConstraint(s.Constraint); err != nil {
+		s.Constraint, s.Unmodelled = "", append(s.Unmodelled, fmt.Sprintf("the constraint %.200s (%v)", s.Constraint, err))
+	}
+	a.readPolicies(&s, inherit("ServicePlacementPolicies"))
+	a.readCorrelations(&s, e.get("ServiceCorrelations"))
+	if strings.HasSuffix(kind, "group") {
+		s.Unmodelled = append(s.Unmodelled, "it is a service group")
+	}
+	for _, key := range []string{"TagsRequiredToPlace", "TagsRequiredToRun", "AuxiliaryReplicaCount"} {
+		if part := e.get(key); len(part.Items) > 0 || part.text() != "" && part.text() != "0" {
+			s.Unmodelled = append(s.Unmodelled, key)
+		}
+	}
+	if len(e.get("ServiceScalingPolicies").Items) > 0 {
+		a.unsupported = append(a.unsupported, "ServiceScalingPolicies of "+name)
+	}
+	return s
+}
+
+func partitionsOf(e element) int {
+	count := len(e.get("NamedPartition").all("Partition"))
+	if uniform := e.get("UniformInt64Partition"); uniform.exists() {
+		count = uniform.get("PartitionCount").whole(1, cluster.MaxReplicas)
+	}
+	if count == 1 {
+		return 0
+	}
+	return count
+}
+
+func replicasOf(e element, stateful bool) cluster.ReplicaCount {
+	count := e.get("InstanceCount")
+	if stateful {
+		count = e.get("TargetReplicaSetSize")
+	}
+	switch {
+	case !count.exists():
+		return 1
+	case stateful:
+		return cluster.ReplicaCount(count.whole(1, cluster.MaxReplicas))
+	}
+	switch n := count.whole(-1, cluster.MaxReplicas); n {
+	case -1:
+		return cluster.OnEveryNode
+	case 0:
+		return cluster.NoReplicas
+	default:
+		return cluster.ReplicaCount(n)
+	}
+}
+
+// readLoads takes a load that is not given as zero, which is what Service Fabric does.
+func (a *application) readLoads(s *cluster.Service, metrics element) {
+	amount := func(e element) float64 {
+		if !e.exists() {
+			return 0
+		}
+		return e.amount()
+	}
+	s.Load, s.SecondaryLoad, s.Weights = cluster.Amounts{}, cluster.Amounts{}, map[string]cluster.Weight{}
+	for _, e := range metrics.items() {
+		name := e.required("Name")
+		a.metric(name)
+		if s.Stateful {
+			s.Load[name], s.SecondaryLoad[name] = amount(e.get("PrimaryDefaultLoad")), amount(e.get("SecondaryDefaultLoad"))
+		} else {
+			s.Load[name] = amount(e.get("DefaultLoad").or(e.get("PrimaryDefaultLoad")))
+		}
+		if s.Weights[name] = cluster.WeightZero; e.get("Weight").exists() {
+			s.Weights[name] = choose(e.get("Weight"), "Zero, Low, Medium or High", map[string]cluster.Weight{
+				"zero": cluster.WeightZero, "low": cluster.WeightLow, "medium": cluster.WeightMedium, "high": cluster.WeightHigh,
+			})
+		}
+	}
+}
+
+// readGovernance charges a package's limits to each of its replicas. That is exact for a process
+// of their own, and errs on the safe side for a shared one.
+func (a *application) readGovernance(s *cluster.Service, imported element, known bool) {
+	if !known && len(a.imports) != 1 {
+		if slices.ContainsFunc(a.imports, func(e element) bool { return len(limitsOf(e)) > 0 }) {
+			a.unsupported = append(a.unsupported, "resource governance without the service manifests")
+		}
+		return
+	}
+	if !known {
+		imported = a.imports[0]
+	}
+	for metric, limit := range limitsOf(imported) {
+		a.metric(metric)
+		s.Load[metric] = limit
+	}
+}
+
+func limitsOf(imported element) cluster.Amounts {
+	limits, policies := cluster.Amounts{}, imported.get("Policies")
+	add := func(metric string, limit element) {
+		if limit.text() != "" && limit.amount() > 0 {
+			limits[metric] += limit.amount()
+		}
+	}
+	whole := policies.get("ServicePackageResourceGovernancePolicy")
+	add(coresMetric, whole.get("CpuCores"))
+	if add(memoryMetric, whole.get("MemoryInMB")); limits[memoryMetric] == 0 {
+		for _, part := range policies.all("ResourceGovernancePolicy") {
+			add(memoryMetric, part.get("MemoryInMB"))
+		}
+	}
+	return limits
+}
+
+func (a *application) readPolicies(s *cluster.Service, policies element) {
+	for _, e := range policies.items() {
+		switch kind := e.required("Type"); strings.ToLower(kind) {
+		case "invaliddomain":
+			s.Domains.Forbidden = append(s.Domains.Forbidden, e.required("DomainName"))
+		case "requireddomain", "requiredomain":
+			s.Domains.Required = append(s.Domains.Required, e.required("DomainName"))
+		case "preferredprimarydomain", "preferprimarydomain":
+			s.Domains.PreferredPrimary = append(s.Domains.PreferredPrimary, e.required("DomainName"))
+		case "allowmultiplestatelessinstancesonnode":
+			// It only widens the choice, so a plan without it is still valid.
+			a.unsupported = append(a.unsupported, kind+" of "+s.Name)
+		default:
+			s.Unmodelled = append(s.Unmodelled, "the placement policy "+kind)
+		}
+	}
+}
+
+func (a *application) readCorrelations(s *cluster.Service, correlations element) {
+	for _, e := range correlations.items() {
+		uri := e.required("ServiceName")
+		aligned := choose(e.get("Scheme"), "Affinity, AlignedAffinity or NonAlignedAffinity",
+			map[string]bool{"affinity": true, "alignedaffinity": true, "nonalignedaffinity": false})
+		// The name is fabric:/APPLICATION/SERVICE, where either part may hold slashes.
+		parent, rest, more := "", strings.ToLower(uri), true
+		for ; more && parent == ""; _, rest, more = strings.Cut(rest, "/") {
+			parent = a.names[rest]
+		}
+		if parent == "" || parent == s.Name {
+			s.Unmodelled = append(s.Unmodelled, "affinity to "+uri+", which its application does not create")
+			continue
+		}
+		a.cluster.Affinities = append(a.cluster.Affinities, cluster.Affinity{Services: []string{parent, s.Name}, Primaries: aligned && s.Stateful})
+	}
+}
