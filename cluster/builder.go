@@ -129,7 +129,7 @@ func (b *Builder) read(s *source) error {
 		case err != nil && first == nil:
 			return readError(s.name, err)
 		case entry.Key == versionKey:
-			if f := checkVersion(&entry.Value); f != nil {
+			if f := faultOf(document.CheckVersion(&entry.Value, fileVersion)); f != nil {
 				return f.on(entry.Line).in(s.name)
 			}
 		case first == nil:
@@ -172,17 +172,6 @@ func (b *Builder) readCaveats(entry document.Entry) *fault {
 	f := textList.read(&b.decoder, &entry.Value, &more)
 	b.caveats = append(b.caveats, more...)
 	return f
-}
-
-func checkVersion(v *value) *fault {
-	switch version, ok := parseWhole(v.Text); {
-	case v.Kind == document.Null:
-	case !ok || version < 1:
-		return expected(fmt.Sprintf("version %d", fileVersion), v)
-	case version > fileVersion:
-		return faultf("the file has version %.20s, and this Ballast reads only version %d; upgrade Ballast", v.Text, fileVersion)
-	}
-	return nil
 }
 
 func readError(name string, err error) error {

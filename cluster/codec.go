@@ -69,13 +69,7 @@ func record[T any](fields ...field[T]) codec[T] {
 	}
 }
 
-func unknownKey(key string, known []string) *fault {
-	best, _ := nearest(key, slices.Values(known))
-	if hint := didYouMean(key, slices.Values(known)); hint != "" {
-		return faultf("unknown key %.80q%s", key, hint)
-	}
-	return faultf("unknown key %.80q (the nearest is %q); the keys here are %s", key, best, strings.Join(known, ", "))
-}
+func unknownKey(key string, known []string) *fault { return faultOf(document.UnknownKey(key, known)) }
 
 func readEntries(v *value, read func(item *value) *fault) *fault {
 	if v.Kind != document.Map && v.Kind != document.Null {
@@ -182,5 +176,5 @@ func optional[T any](c codec[T]) codec[*T] {
 }
 
 func expected(what string, found *value) *fault {
-	return faultf("expected %s, found %s", what, found.Describe())
+	return faultOf(found.Expected(what))
 }

@@ -30,15 +30,15 @@ const maxSharedAmounts = 1 << 14
 // quantity is an amount of the metric whose key it is under.
 var quantity = codec[float64]{
 	read: func(d *decoder, v *value, into *float64) *fault {
-		amount, how, ok := parseQuantity(v.Text)
+		amount, how, ok := document.ParseQuantity(v.Text)
 		if !ok || !isScalar(v) {
 			return expected("a finite quantity, such as 12, 0.5, 500m, 4G or 4Gi", v)
 		}
 		*into = amount
-		if amount == 0 || how == multiple && d.metric != Memory {
+		if amount == 0 || how == document.Multiple && d.metric != Memory {
 			return nil
 		}
-		return d.noteUnit(v, how != plainNumber)
+		return d.noteUnit(v, how != document.PlainNumber)
 	},
 	write: func(e encoder, from *float64) value {
 		if e.byteMetrics[e.metric] && *from != 0 {

@@ -57,44 +57,28 @@ var (
 		write: anyText.write,
 	}
 
-	flag        = omitZero(scalar("true or false", parseBoolean, booleanValue))
+	flag        = omitZero(scalar("true or false", document.ParseBoolean, booleanValue))
 	negatedFlag = omitZero(scalar("true or false",
-		func(text string) (bool, bool) { b, ok := parseBoolean(text); return !b, ok },
+		func(text string) (bool, bool) { b, ok := document.ParseBoolean(text); return !b, ok },
 		func(b bool) value { return booleanValue(!b) }))
 
-	number      = scalar("a finite number", parseNumber, numberValue)
-	wholeNumber = scalar("a whole number", parseWhole, integerValue)
+	number      = scalar("a finite number", document.ParseNumber, numberValue)
+	wholeNumber = scalar("a whole number", document.ParseWhole, integerValue)
 
 	partitionCount = omitZero(scalar("a whole number from 1 up",
-		func(text string) (int, bool) { n, ok := parseWhole(text); return n, ok && n > 0 }, integerValue))
+		func(text string) (int, bool) { n, ok := document.ParseWhole(text); return n, ok && n > 0 }, integerValue))
 	replicaCount = omitZero(scalar("`all` or a whole number that is not negative", parseReplicas, replicasValue))
 
 	share = omitZero(scalar("a percentage such as 10%, or a fraction below 1 such as 0.1", parseShare,
 		func(v float64) value { return stringValue(exactPercent(v)) }))
-	interval = optional(scalar("a time with a unit, such as 100s or 5m", parseInterval, intervalValue))
+	interval = optional(scalar("a time with a unit, such as 100s or 5m", document.ParseInterval, intervalValue))
 )
-
-func parseBoolean(text string) (b, ok bool) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true, true
-	case "false", "no", "off":
-		return false, true
-	}
-	return false, false
-}
-
-// parseWhole holds a huge number to one that fits an int and is still past every limit.
-func parseWhole(text string) (int, bool) {
-	v, ok := parseNumber(text)
-	return int(max(math.MinInt32, min(v, math.MaxInt32))), ok && v == math.Trunc(v)
-}
 
 func parseReplicas(text string) (ReplicaCount, bool) {
 	if strings.EqualFold(text, "all") {
 		return OnEveryNode, true
 	}
-	n, ok := parseWhole(text)
+	n, ok := document.ParseWhole(text)
 	return cmp.Or(ReplicaCount(n), NoReplicas), ok && n >= 0
 }
 
@@ -111,15 +95,10 @@ func replicasValue(n ReplicaCount) value {
 // parseShare refuses a bare number from 1 up, which could be meant as a percentage or a factor.
 func parseShare(text string) (float64, bool) {
 	if percent, ok := strings.CutSuffix(text, "%"); ok {
-		return parseNumber(strings.TrimSpace(percent) + "e-2")
+		return document.ParseNumber(strings.TrimSpace(percent) + "e-2")
 	}
-	v, ok := parseNumber(text)
+	v, ok := document.ParseNumber(text)
 	return v, ok && v < 1
-}
-
-func parseInterval(text string) (time.Duration, bool) {
-	d, err := time.ParseDuration(strings.Join(strings.Fields(text), ""))
-	return d, err == nil
 }
 
 func intervalValue(d time.Duration) value {

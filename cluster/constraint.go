@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // Constraint is a condition on the labels of a node, such as `ssd == true && NodeType != small`.
@@ -116,8 +118,8 @@ func compareValues(a, b string) (order int, ok bool) {
 	if order, ok := compareDecimals(a, b); ok {
 		return order, true
 	}
-	x, _, aIsQuantity := parseQuantity(a)
-	y, _, bIsQuantity := parseQuantity(b)
+	x, _, aIsQuantity := document.ParseQuantity(a)
+	y, _, bIsQuantity := document.ParseQuantity(b)
 	if aIsQuantity && bIsQuantity {
 		return cmp.Compare(x, y), true
 	}

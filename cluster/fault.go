@@ -18,6 +18,14 @@ type fault struct {
 
 func faultf(format string, args ...any) *fault { return &fault{cause: fmt.Sprintf(format, args...)} }
 
+// faultOf passes nil through.
+func faultOf(err error) *fault {
+	if err == nil {
+		return nil
+	}
+	return &fault{cause: err.Error()}
+}
+
 // under puts keys in front of the fault's path. Like the other methods that place a fault, it passes
 // nil through, so that a sound cluster costs no allocation.
 func (f *fault) under(keys ...string) *fault {

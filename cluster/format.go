@@ -4,10 +4,9 @@ import (
 	"math"
 	"strconv"
 	"strings"
-)
 
-// binaryPrefixes holds the prefixes of 1024¹, 1024² and so on.
-const binaryPrefixes = "KMGTPE"
+	"github.com/ballast/ballast/internal/document"
+)
 
 // FormatAmount rounds an amount of a metric for people to read: 3.5 GiB, 0.25, 12,000.
 func (c *Cluster) FormatAmount(metric string, v float64) string {
@@ -16,8 +15,8 @@ func (c *Cluster) FormatAmount(metric string, v float64) string {
 	}
 	unit := "B"
 	// From 1023.5 up a number rounds to 1,024, which is 1 of the next unit.
-	for i := 0; math.Abs(v) >= 1023.5 && i < len(binaryPrefixes); i++ {
-		v, unit = v/1024, binaryPrefixes[i:i+1]+"iB"
+	for i := 0; math.Abs(v) >= 1023.5 && i < len(document.BinaryPrefixes); i++ {
+		v, unit = v/1024, document.BinaryPrefixes[i:i+1]+"iB"
 	}
 	return formatNumber(v) + " " + unit
 }

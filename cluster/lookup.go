@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // NodeIndex finds a node by a name that a person typed. Its error suggests a near one.
@@ -20,7 +22,7 @@ func (c *Cluster) NodeIndex(name string) (int, error) {
 }
 
 func unknownNode(name string, known map[string]struct{}) *fault {
-	return faultf("unknown node %.80q%s", name, didYouMean(name, maps.Keys(known)))
+	return faultf("unknown node %.80q%s", name, document.DidYouMean(name, maps.Keys(known)))
 }
 
 // ParseLoad reads quantities by metric, and checks them as it would the load of one more service in

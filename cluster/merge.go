@@ -111,7 +111,7 @@ func (l *list[T]) stray(sources []*source) *fault {
 		}
 		name := l.items[own[at]].name
 		return faultf("no other source has this name%s; to add a new %s, give its %s",
-			didYouMean(name, maps.Keys(others)), strings.TrimSuffix(l.key, "s"), strings.Join(l.defining, " or "),
+			document.DidYouMean(name, maps.Keys(others)), strings.TrimSuffix(l.key, "s"), strings.Join(l.defining, " or "),
 		).of(l.key, int(own[at]), name)
 	}
 	return nil

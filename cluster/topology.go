@@ -3,6 +3,8 @@ package cluster
 import (
 	"cmp"
 	"maps"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // Topology is a rule about the domains that one label divides the nodes into. Unlike an [Affinity]
@@ -125,7 +127,7 @@ func (v *validator) knownLabel(name string) *fault {
 	for i := range v.Nodes {
 		maps.Copy(known, v.Nodes[i].Labels)
 	}
-	return faultf("no node has the label %.80q%s", name, didYouMean(name, maps.Keys(known)))
+	return faultf("no node has the label %.80q%s", name, document.DidYouMean(name, maps.Keys(known)))
 }
 
 // serviceNames checks that a list names services, once each.
@@ -133,7 +135,7 @@ func (v *validator) serviceNames(key string, names []string) *fault {
 	listed := make(map[string]struct{}, len(names))
 	for i, name := range names {
 		if _, ok := v.services[name]; !ok {
-			return faultf("unknown service %.80q%s", name, didYouMean(name, maps.Keys(v.services))).at(key, i)
+			return faultf("unknown service %.80q%s", name, document.DidYouMean(name, maps.Keys(v.services))).at(key, i)
 		}
 		if f := checkNewName(name, listed); f != nil {
 			return f.at(key, i)

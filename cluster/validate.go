@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // The metrics of a service that declares no load. They need no capacity and no settings.
@@ -156,7 +158,7 @@ func (v *validator) node(n *Node) *fault {
 func (v *validator) reserved(n *Node, metric string) *fault {
 	switch capacity, ok := n.Capacity[metric]; {
 	case !ok:
-		return faultf("the node has no capacity to reserve this from%s", didYouMean(metric, maps.Keys(n.Capacity)))
+		return faultf("the node has no capacity to reserve this from%s", document.DidYouMean(metric, maps.Keys(n.Capacity)))
 	case n.Reserved[metric] > capacity:
 		return faultf("%s is more than the capacity of %s",
 			v.FormatAmount(metric, n.Reserved[metric]), v.FormatAmount(metric, capacity))
@@ -184,7 +186,7 @@ func (v *validator) use(metric string) *fault {
 	}
 	if v.anyCapacity && !IsBuiltInMetric(metric) {
 		return faultf("no node has a capacity for %q%s; if it is meant to be unlimited, list it under settings.metrics",
-			metric, didYouMean(metric, maps.Keys(v.metrics)))
+			metric, document.DidYouMean(metric, maps.Keys(v.metrics)))
 	}
 	v.metrics[metric] = false
 	return nil

@@ -1,15 +1,17 @@
-package cluster
+package document
 
 import (
 	"fmt"
 	"iter"
+	"math"
+	"slices"
 	"strings"
 )
 
 // nearest returns the known name that takes the fewest edits to reach, whatever the letter case.
 // Ties go to the first in alphabetical order.
 func nearest(name string, known iter.Seq[string]) (best string, edits int) {
-	edits = MaxNameLength
+	edits = math.MaxInt
 	for candidate := range known {
 		if d := editDistance(name, candidate); d < edits || d == edits && candidate < best {
 			best, edits = candidate, d
@@ -18,8 +20,8 @@ func nearest(name string, known iter.Seq[string]) (best string, edits int) {
 	return best, edits
 }
 
-// didYouMean suggests a known name, if one is close enough for a slip of the keyboard.
-func didYouMean(name string, known iter.Seq[string]) string {
+// DidYouMean suggests a known name, if one is close enough for a slip of the keyboard.
+func DidYouMean(name string, known iter.Seq[string]) string {
 	if best, edits := nearest(name, known); edits <= (len(name)+1)/3 && best != "" {
 		return fmt.Sprintf(" (did you mean %q?)", best)
 	}
@@ -52,4 +54,13 @@ func editDistance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// UnknownKey is the error for a key that is not among those known.
+func UnknownKey(key string, known []string) error {
+	best, _ := nearest(key, slices.Values(known))
+	if hint := DidYouMean(key, slices.Values(known)); hint != "" {
+		return fmt.Errorf("unknown key %.80q%s", key, hint)
+	}
+	return fmt.Errorf("unknown key %.80q (the nearest is %q); the keys here are %s", key, best, strings.Join(known, ", "))
 }
