@@ -15,35 +15,93 @@ type Effort struct {
 	Elapsed func() float64
 }
 
-// fixedLanes is the number of searches that share a fixed effort.
+// fixedLanes is the number of searches that share a fixed effort. More would each get too little.
 const fixedLanes = 2
+
+// round is a stretch of annealing, after which all lanes take up the best assignment.
+type round struct {
+	// share is its part of the effort.
+	share float64
+	// hot and cold are its first and last temperatures, beside the mean price of a shift.
+	hot, cold float64
+	// firm keeps every limit and rule throughout.
+	firm bool
+}
+
+// rounds starts with a quench, so that a search that is cut short has something to show. The long
+// round melts the assignment. The rest warm the best one less and less, which is what pays when the
+// effort is too small for the problem, or the start was good.
+var rounds = []round{
+	{share: 0.02, hot: 0.003, cold: 0.001, firm: true},
+	{share: 0.76, hot: 0.35, cold: 0.004},
+	{share: 0.14, hot: 0.03, cold: 0.001},
+	{share: 0.08, hot: 0.003, cold: 0.0001, firm: true},
+}
 
 // Improve anneals copies of the state. If they find a cheaper assignment, it commits the best as
 // one move. Otherwise it changes nothing.
 func (s *State) Improve(ctx context.Context, effort Effort) {
+	if effort.Elapsed == nil && effort.Steps <= 0 {
+		return
+	}
+	sizes := measureSizes(s)
+	tiers := measureTiers(s, sizes.ranked)
+	if len(tiers) == 0 {
+		return
+	}
 	lanes := make([]*lane, fixedLanes)
 	if effort.Elapsed != nil {
 		lanes = make([]*lane, runtime.GOMAXPROCS(0))
 	}
-	var running sync.WaitGroup
 	for i := range lanes {
-		lanes[i] = newLane(s, uint64(i))
+		lanes[i] = newLane(s, i, sizes)
 	}
-	for _, l := range lanes {
-		running.Go(func() { l.run(ctx, effort) })
-	}
-	running.Wait()
 	var best []Shift
-	bestPrice := -leastGain
-	for _, l := range lanes {
-		shifts := s.shiftsTo(l.best)
-		if price := s.price(s.stage(shifts)); price < bestPrice {
-			best, bestPrice = shifts, price
+	var end float64
+	for tier, scale := range tiers {
+		for _, r := range rounds {
+			// No fine that suits a lower tier could outweigh the gains of a higher one.
+			r.firm = r.firm || tier > 0
+			end += r.share / float64(len(tiers))
+			var running sync.WaitGroup
+			for _, l := range lanes {
+				running.Go(func() { l.run(r, scale, end, func() float64 { return effort.used(ctx, l) }) })
+			}
+			running.Wait()
+			best = s.shareBest(lanes)
 		}
 	}
 	if len(best) > 0 {
 		s.Commit(best...)
 	}
+}
+
+// used is the share of its effort that a lane has spent.
+func (e Effort) used(ctx context.Context, l *lane) float64 {
+	switch {
+	case ctx.Err() != nil:
+		return Unlimited
+	case e.Elapsed != nil:
+		return e.Elapsed()
+	}
+	return float64(l.steps*fixedLanes) / float64(e.Steps)
+}
+
+// shareBest takes every lane to the cheapest of their assignments, and returns the shifts that lead
+// there from s. It prices them afresh, so rounding in a lane's running total cannot pass for a gain.
+func (s *State) shareBest(lanes []*lane) []Shift {
+	var shifts []Shift
+	best, bestPrice := s.At, -leastGain
+	for _, l := range lanes {
+		candidate := s.shiftsTo(l.At)
+		if price := s.price(s.stage(candidate)); price < bestPrice {
+			shifts, best, bestPrice = candidate, l.At, price
+		}
+	}
+	for _, l := range lanes {
+		l.jump(l.shiftsTo(best))
+	}
+	return shifts
 }
 
 // shiftsTo lists the shifts that lead to another assignment.

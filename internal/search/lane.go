@@ -1,95 +1,170 @@
 package search
 
 import (
-	"context"
 	"math"
 	"slices"
 )
 
+// lane is one annealing search, on its own copy of the state.
 type lane struct {
-	*scout
-	loose []int32
+	*State
+	*sizes
+	scout    *scout
+	move     *Move // the scout's
+	dice     dice
+	limits   overload
+	tensions []*tension
+	menu     menu
+	cargo    []cargo
+	away     set     // the items that are not as they were at home
+	trail    []Shift // the shifts of the kick under way
+	heirs    []int32
+	steps    int64
+	// kickCredit is the steps that are due to kicks.
+	kickCredit float64
+
+	dish *dish
+	hope float64 // of the batch under way
+	heat float64
+	firm bool // nothing is broken, and nothing may be
+
 	best  []Spot
-	above float64
+	dirty set // the items that may not be where best has them
+	// prices is what each goal asks for the move priced last, and above is what each has asked since
+	// the best. They are kept apart so that a huge penalty does not swallow a small gain.
+	prices, above []float64
 }
 
-func newLane(s *State, number uint64) *lane {
-	l := &lane{scout: newState(s.Problem, s.At, 1).scouts[0], best: slices.Clone(s.At)}
-	l.random.Seed(s.Seed, ^number)
-	for item, at := range s.At {
-		if s.List[item] != Fixed || at.Lead {
-			l.loose = append(l.loose, int32(item))
+// cargo is all that screening a move needs to know of an item, in one place.
+type cargo struct {
+	bin, home    int32
+	atHome, away int32 // shapes
+}
+
+func newLane(s *State, number int, sizes *sizes) *lane {
+	s = newState(s.Problem, s.At, 1)
+	items := len(s.At)
+	l := &lane{
+		State: s, sizes: sizes, scout: s.scouts[0], move: &s.scouts[0].move,
+		dice: newDice(s.Seed, number), limits: newOverload(s), menu: newMenu(s, sizes),
+		cargo: make([]cargo, items), away: newSet(items), best: slices.Clone(s.At), dirty: newSet(items),
+		prices: make([]float64, len(s.goals)), above: make([]float64, len(s.goals)),
+	}
+	var strict []Rule
+	for _, rule := range s.rules {
+		if elastic, ok := rule.(Elastic); !ok {
+			strict = append(strict, rule)
+		} else if elastic.Conditions() > 0 {
+			l.tensions = append(l.tensions, newTension(elastic, items))
 		}
+	}
+	s.rules = strict
+	for item := range int32(items) {
+		l.locate(item)
 	}
 	return l
 }
 
-func (l *lane) run(ctx context.Context, effort Effort) {
-	if len(l.loose) == 0 {
-		return
+func (l *lane) locate(item int32) {
+	at, home := l.At[item], l.Home[item]
+	l.cargo[item] = cargo{at.Bin, home.Bin, l.shapeOf(item, at.Lead), l.shapeAway(item, at.Lead)}
+	l.away.put(item, l.changes(item, at) > 0)
+}
+
+// loadIn is the load that an item would have in a bin.
+func (l *lane) loadIn(item, bin int32) []int64 {
+	c := &l.cargo[item]
+	shape := c.away
+	if bin == c.home {
+		shape = c.atHome
 	}
-	var rises []float64
-	for range 2048 {
-		if l.propose() {
-			if price := math.Abs(l.price(&l.move)); price > leastGain && !math.IsInf(price, 1) {
-				rises = append(rises, price)
-			}
-		}
+	return l.row(l.Shapes, shape)
+}
+
+// sound reports whether every limit and rule holds.
+func (l *lane) sound() bool {
+	return len(l.limits.over.list) == 0 && !slices.ContainsFunc(l.tensions, func(t *tension) bool { return len(t.broken.list) > 0 })
+}
+
+// askGoals prices the weighed move.
+func (l *lane) askGoals() float64 {
+	var price float64
+	for i, goal := range l.goals {
+		l.prices[i] = goal.Price(l.move)
+		price += l.prices[i]
 	}
-	if len(rises) == 0 {
-		return
+	return price
+}
+
+// askRules adds the fines of elastic rules to the price of the weighed move. It returns infinity if
+// the move is not allowed, or has no chance of coming in below a bar.
+func (l *lane) askRules(price, bar float64) float64 {
+	var relief float64
+	for _, t := range l.tensions {
+		relief += t.relief(l.move)
 	}
-	slices.Sort(rises)
-	for steps := int64(0); ctx.Err() == nil; steps += 256 {
-		progress := float64(steps*fixedLanes) / float64(effort.Steps)
-		if effort.Elapsed != nil {
-			progress = effort.Elapsed()
-		}
-		if !(progress < 1) {
-			return
-		}
-		heat := rises[int((1-progress)*0.5*float64(len(rises)))] * math.Pow(0.01, progress)
-		for range 256 {
-			if !l.propose() {
-				continue
-			}
-			bar := -heat * math.Log(float64(l.draw(1<<30)+1)/(1<<30))
-			if price := l.price(&l.move); price < bar && l.allows(&l.move) {
-				l.apply(&l.move)
-				if l.above += price; l.above < -leastGain {
-					l.above = 0
-					copy(l.best, l.At)
-				}
-			}
-		}
+	if price-relief >= bar || !l.allows(l.move) || slices.ContainsFunc(l.move.Shifts, l.uproots) {
+		return math.Inf(1)
+	}
+	return price + l.askTensions()
+}
+
+func (l *lane) askTensions() float64 {
+	var price float64
+	for _, t := range l.tensions {
+		price += t.price(l.move, l.firm)
+	}
+	return price
+}
+
+// uproots reports whether a shift takes a fixed item to another bin, as it might to its home.
+func (l *lane) uproots(shift Shift) bool {
+	return l.List[shift.Item] == Fixed && shift.From.Bin != shift.To.Bin
+}
+
+// accept makes the move that was priced last.
+func (l *lane) accept() {
+	l.enact()
+	for _, t := range l.tensions {
+		t.commit()
+	}
+	var above float64
+	for i, price := range l.prices {
+		l.above[i] += price
+		above += l.above[i]
+	}
+	if above < -leastGain && l.sound() {
+		l.keep()
 	}
 }
 
-func (l *lane) propose() bool {
-	m := &l.move
-	m.reset()
-	item := l.loose[l.draw(len(l.loose))]
-	from, targets := l.At[item], l.Targets(item)
-	switch sort := l.draw(8); {
-	case sort == 0 && from.Lead && l.Heirs != nil:
-		if l.company = l.Heirs(l.State, item, l.company[:0]); len(l.company) == 0 {
-			return false
-		}
-		m.handOver(item, l.company[l.draw(len(l.company))])
-	case len(targets) == 0:
-		return false
-	default:
-		bin := targets[l.draw(len(targets))]
-		if bin == from.Bin {
-			return false
-		}
-		m.send(item, bin)
-		if members := l.members[bin]; sort > 3 && len(members) > 0 && from.Bin != Nowhere {
-			m.send(members[l.draw(len(members))], from.Bin)
-		} else if other := l.loose[l.draw(len(l.loose))]; sort == 1 && other != item && l.At[other].Bin != l.Home[other].Bin {
-			m.send(other, l.Home[other].Bin)
-		}
+func (l *lane) enact() {
+	l.apply(l.move)
+	for _, bin := range l.move.Bins {
+		l.limits.update(bin)
 	}
-	m.weigh()
-	return true
+	for _, shift := range l.move.Shifts {
+		l.locate(shift.Item)
+		l.dirty.put(shift.Item, true)
+	}
+}
+
+// keep makes the present assignment the best.
+func (l *lane) keep() {
+	for _, item := range l.dirty.list {
+		l.best[item] = l.At[item]
+	}
+	l.dirty.clear()
+	clear(l.above)
+}
+
+// jump goes to a sound assignment, and makes that the best.
+func (l *lane) jump(shifts []Shift) {
+	l.move.Shifts = append(l.move.Shifts[:0], shifts...)
+	l.move.weigh()
+	l.enact()
+	for _, t := range l.tensions {
+		t.release()
+	}
+	l.keep()
 }

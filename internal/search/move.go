@@ -1,5 +1,7 @@
 package search
 
+import "slices"
+
 // Shift takes one item from one spot to another.
 type Shift struct {
 	Item     int32
@@ -62,6 +64,10 @@ func (m *Move) handOver(leader, heir int32) {
 
 // weigh works out the loads that the shifts lead to.
 func (m *Move) weigh() {
+	if m.isExchange() {
+		m.weighExchange()
+		return
+	}
 	m.Bins, m.after = m.Bins[:0], m.after[:0]
 	if m.binIndex == nil {
 		m.binIndex = make([]int32, m.state.Bins)
@@ -72,16 +78,47 @@ func (m *Move) weigh() {
 	for _, shift := range m.Shifts {
 		if shift.From.Bin != Nowhere {
 			after := m.touch(shift.From.Bin)
-			for d, amount := range m.state.LoadOf(shift.Item, shift.From.Lead) {
+			for d, amount := range m.state.loadAt(shift.Item, shift.From) {
 				after[d] -= amount
 			}
 		}
 		if shift.To.Bin != Nowhere {
 			after := m.touch(shift.To.Bin)
-			for d, amount := range m.state.LoadOf(shift.Item, shift.To.Lead) {
+			for d, amount := range m.state.loadAt(shift.Item, shift.To) {
 				after[d] += amount
 			}
 		}
+	}
+}
+
+// isExchange reports whether a move takes one item between two bins, and at most one back.
+func (m *Move) isExchange() bool {
+	if n := len(m.Shifts); n != 1 && n != 2 {
+		return false
+	}
+	first, last := &m.Shifts[0], &m.Shifts[len(m.Shifts)-1]
+	a, b := first.From.Bin, first.To.Bin
+	return a != b && a != Nowhere && b != Nowhere && (first == last || last.From.Bin == b && last.To.Bin == a)
+}
+
+// weighExchange weighs the commonest moves in one pass over each bin.
+func (m *Move) weighExchange() {
+	s, first := m.state, &m.Shifts[0]
+	leaves, arrives := s.noLoad, s.noLoad
+	if len(m.Shifts) == 2 {
+		back := &m.Shifts[1]
+		leaves, arrives = s.loadAt(back.Item, back.From), s.loadAt(back.Item, back.To)
+	}
+	m.Bins = append(m.Bins[:0], first.From.Bin, first.To.Bin)
+	m.after = slices.Grow(m.after[:0], 2*s.Dims)[:2*s.Dims]
+	replace(m.after[:s.Dims], s.Load(first.From.Bin), s.loadAt(first.Item, first.From), arrives)
+	replace(m.after[s.Dims:], s.Load(first.To.Bin), leaves, s.loadAt(first.Item, first.To))
+}
+
+func replace(after, before, out, in []int64) {
+	before, out, in = before[:len(after)], out[:len(after)], in[:len(after)]
+	for d := range after {
+		after[d] = before[d] - out[d] + in[d]
 	}
 }
 

@@ -29,6 +29,9 @@ type Problem struct {
 	Shapes []int64
 	// Shape gives each item's load as a follower and as a leader, by its number in Shapes.
 	Shape [][2]int32
+	// Away is optional. It gives each item's load, in either role, while it is in a bin other than
+	// its home. A dimension that only such loads use limits what may arrive in a bin.
+	Away []int32
 	// Limit holds Dims values for each bin. No move raises a load above its limit.
 	Limit []int64
 	// Home is where each item was before the search.
@@ -74,6 +77,22 @@ type Rule interface {
 	Allows(m *Move) bool
 }
 
+// Elastic is a rule made of many conditions, which [State.Improve] may break for a while, at a
+// price, to reach assignments that allowed moves do not lead to. They all hold when it starts, and
+// again when it ends.
+type Elastic interface {
+	Rule
+	// Conditions is the number of conditions.
+	Conditions() int
+	// Bends appends what a move does to the conditions. One may be listed more than once.
+	Bends(m *Move, bends []Bend) []Bend
+	// Parties appends the items whose moves can mend a condition.
+	Parties(condition int32, items []int32) []int32
+}
+
+// Bend is a change in how far a condition is broken.
+type Bend struct{ Condition, By int32 }
+
 // Tracker is a goal or a rule with state of its own.
 type Tracker interface {
 	// Track is told of each move just before the state changes.
@@ -82,11 +101,29 @@ type Tracker interface {
 
 // LoadOf is the load of an item in a role.
 func (p *Problem) LoadOf(item int32, lead bool) []int64 {
-	shape := p.Shape[item][0]
-	if lead {
-		shape = p.Shape[item][1]
+	return p.row(p.Shapes, p.shapeOf(item, lead))
+}
+
+// loadAt is the load of an item at a spot.
+func (p *Problem) loadAt(item int32, at Spot) []int64 {
+	if p.Away != nil && at.Bin != p.Home[item].Bin {
+		return p.row(p.Shapes, p.Away[item])
 	}
-	return p.row(p.Shapes, shape)
+	return p.LoadOf(item, at.Lead)
+}
+
+func (p *Problem) shapeOf(item int32, lead bool) int32 {
+	if lead {
+		return p.Shape[item][1]
+	}
+	return p.Shape[item][0]
+}
+
+func (p *Problem) shapeAway(item int32, lead bool) int32 {
+	if p.Away != nil {
+		return p.Away[item]
+	}
+	return p.shapeOf(item, lead)
 }
 
 // Targets lists the bins that an item may be sent to.
@@ -99,7 +136,11 @@ func (p *Problem) Targets(item int32) []int32 {
 
 // reaches reports whether an item may be sent to a bin. It may always return home.
 func (p *Problem) reaches(item, bin int32) bool {
-	_, found := slices.BinarySearch(p.Targets(item), bin)
+	targets := p.Targets(item)
+	if len(targets) == p.Bins && bin != Nowhere {
+		return true
+	}
+	_, found := slices.BinarySearch(targets, bin)
 	return found || bin == p.Home[item].Bin
 }
 

@@ -13,6 +13,7 @@ type State struct {
 	At []Spot
 
 	load     []int64
+	noLoad   []int64 // a row of zeros
 	members  [][]int32
 	slot     []int32 // each item's index in the members of its bin
 	spent    int64
@@ -33,6 +34,7 @@ func newState(p *Problem, at []Spot, workers int) *State {
 		Problem: p,
 		At:      slices.Clone(at),
 		load:    make([]int64, p.Bins*p.Dims),
+		noLoad:  make([]int64, p.Dims),
 		members: make([][]int32, p.Bins),
 		slot:    make([]int32, len(at)),
 	}
@@ -42,7 +44,7 @@ func newState(p *Problem, at []Spot, workers int) *State {
 		if spot.Bin != Nowhere {
 			s.enter(int32(item), spot.Bin)
 			load := s.Load(spot.Bin)
-			for d, amount := range p.LoadOf(int32(item), spot.Lead) {
+			for d, amount := range p.loadAt(int32(item), spot) {
 				load[d] += amount
 			}
 		}

@@ -1,0 +1,236 @@
+package search
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"testing"
+)
+
+// twists turn a plain puzzle into each kind that a search must cope with.
+var twists = map[string]func(*puzzle){
+	"plain":   func(*puzzle) {},
+	"budget":  func(z *puzzle) { z.Budget = 3 },
+	"rule":    (*puzzle).separate,
+	"elastic": func(z *puzzle) { z.separate(); z.elastic = true },
+	"tight": func(z *puzzle) {
+		for i := range z.Limit {
+			z.Limit[i] = z.Limit[i] * 3 / 4
+		}
+	},
+	"scope": func(z *puzzle) {
+		z.Lists = append(z.Lists, []int32{0, 2})
+		z.List[0], z.List[1], z.List[2], z.List[3] = Fixed, Fixed, 1, 1
+	},
+	"unplaced": func(z *puzzle) {
+		for i := range z.Limit {
+			z.Limit[i] = z.Limit[i] * 3 / 4
+		}
+		for item, penalty := range []float64{1e12, 1e6, 1e6, 1e3} {
+			z.Home[item].Bin, z.homeless[item] = Nowhere, penalty
+		}
+	},
+}
+
+func TestImproveFindsTheOptimumOfTinyProblems(t *testing.T) {
+	const puzzles = 40
+	for name, twist := range twists {
+		t.Run(name, func(t *testing.T) {
+			found := 0
+			for seed := range puzzles {
+				items, bins := 7+seed%3, 3+seed/3%2
+				z := newPuzzle(uint64(seed), items, bins, 0.6)
+				twist(z)
+				// A load above its limit may not rise again once it has sunk, which the twin does not know.
+				for i, load := range z.loads(z.Home) {
+					z.Limit[i] = max(z.Limit[i], load)
+				}
+				got, best := z.score(z.solve(60_000).At), z.optimum()
+				if got == invalid || got.beats(best) {
+					t.Fatalf("seed %d: the score is %v, and the optimum %v", seed, got, best)
+				}
+				if !best.beats(got) {
+					found++
+				}
+			}
+			t.Logf("found %d optima of %d", found, puzzles)
+			if found*100 < puzzles*95 {
+				t.Error("too few optima")
+			}
+		})
+	}
+}
+
+func TestImproveLeavesOneValidBetterMove(t *testing.T) {
+	for name, twist := range twists {
+		z := newPuzzle(1, 60, 8, 0.7)
+		twist(z)
+		s := NewState(z.Problem, z.Home)
+		s.Improve(t.Context(), Effort{Steps: 50_000})
+		if s.Mark() != 1 || !z.score(s.At).beats(z.score(z.Home)) {
+			t.Errorf("%s: %d moves led from %v to %v", name, s.Mark(), z.score(z.Home), z.score(s.At))
+		}
+		checkTotals(t, z, s)
+	}
+}
+
+func TestImproveSpendsABudgetBetterThanDescend(t *testing.T) {
+	var greedy, deep float64
+	for seed := range uint64(5) {
+		z := newPuzzle(seed, 400, 20, 0.6)
+		z.Budget = 25
+		s := NewState(z.Problem, z.Home)
+		s.Descend(t.Context(), nil)
+		greedy += z.score(s.At).rest
+		s.Improve(t.Context(), Effort{Steps: 500_000})
+		if z.score(s.At) == invalid {
+			t.Fatalf("seed %d: the result is invalid", seed)
+		}
+		deep += z.score(s.At).rest
+	}
+	if deep > greedy-0.01 {
+		t.Errorf("the cost went from %v to %v", greedy, deep)
+	}
+}
+
+func TestImproveIsTheSameOnAnyNumberOfCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var results [][]Spot
+	for _, cores := range []int{1, 2, 5} {
+		runtime.GOMAXPROCS(cores)
+		z := newPuzzle(3, 200, 12, 0.85)
+		twists["elastic"](z)
+		s := NewState(z.Problem, z.Home)
+		s.Improve(t.Context(), Effort{Steps: 100_000})
+		if results = append(results, s.At); !slices.Equal(s.At, results[0]) || s.Mark() == 0 {
+			t.Errorf("%d cores gave another result, or none", cores)
+		}
+	}
+}
+
+func TestImproveChangesNothingWithoutAGain(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for name, try := range map[string]func(*puzzle) (context.Context, Effort){
+		"costly moves": func(z *puzzle) (context.Context, Effort) { z.fee = 100; return t.Context(), Effort{Steps: 10_000} },
+		"no budget":    func(z *puzzle) (context.Context, Effort) { z.Budget = 0; return t.Context(), Effort{Steps: 10_000} },
+		"no effort":    func(*puzzle) (context.Context, Effort) { return t.Context(), Effort{} },
+		"cancelled":    func(*puzzle) (context.Context, Effort) { return cancelled, Effort{Steps: 1 << 60} },
+		"all fixed": func(z *puzzle) (context.Context, Effort) {
+			z.List = slices.Repeat([]int32{Fixed}, len(z.List))
+			return t.Context(), Effort{Steps: 10_000}
+		},
+	} {
+		z := newPuzzle(1, 20, 4, 0.6)
+		ctx, effort := try(z)
+		s := NewState(z.Problem, z.Home)
+		if s.Improve(ctx, effort); s.Mark() != 0 || !slices.Equal(s.At, z.Home) {
+			t.Errorf("%s: the state changed", name)
+		}
+	}
+}
+
+func TestImproveFollowsTheClockItIsGiven(t *testing.T) {
+	z := newPuzzle(1, 50, 5, 0.6)
+	s := NewState(z.Problem, z.Home)
+	var ticks atomic.Int64
+	s.Improve(t.Context(), Effort{Elapsed: func() float64 { return float64(ticks.Add(1)) / 1000 }})
+	if ticks.Load() < 1000 || !z.score(s.At).beats(z.score(z.Home)) {
+		t.Errorf("it stopped after %d ticks at %v", ticks.Load(), z.score(s.At))
+	}
+}
+
+// together keeps each even item in the bin of the next.
+type together struct{}
+
+func (together) Allows(m *Move) bool {
+	return !slices.ContainsFunc(m.Shifts, func(shift Shift) bool { return m.Spot(shift.Item^1).Bin != shift.To.Bin })
+}
+
+func TestImproveMovesGangs(t *testing.T) {
+	z := newPuzzle(1, 12, 3, 0.2)
+	clear(z.Home)
+	z.Gang = func(_ *State, item int32, gang []int32) []int32 { return append(gang, item^1) }
+	z.Terms = func(*State) ([]Goal, []Rule) { return []Goal{squares{z}}, []Rule{together{}} }
+	s := NewState(z.Problem, z.Home)
+	s.Improve(t.Context(), Effort{Steps: 20_000})
+	for item, at := range s.At {
+		if at != s.At[item^1] || len(s.Members(int32(item%z.Bins))) == 0 {
+			t.Fatalf("the gangs are at %v", s.At)
+		}
+	}
+}
+
+func TestImproveHandsOverTheLead(t *testing.T) {
+	// Six groups each have a fixed item in each of three bins. Only a leader has any load.
+	for budget, want := range map[int64][]int64{Unlimited: {2, 2, 2}, 2: {1, 1, 4}} {
+		z := &puzzle{capacity: []float64{6, 6, 6}, fee: 1e-3, homeless: make([]float64, 18)}
+		z.Problem = &Problem{Bins: 3, Dims: 1, Shapes: []int64{0, 1}, Limit: []int64{6, 6, 6}, Budget: budget, Terms: z.terms}
+		for item := range int32(18) {
+			z.Shape, z.Home, z.List = append(z.Shape, [2]int32{0, 1}), append(z.Home, Spot{item % 3, item%3 == 0}), append(z.List, Fixed)
+		}
+		z.Heirs = func(_ *State, leader int32, heirs []int32) []int32 {
+			return append(heirs, leader/3*3+(leader+1)%3, leader/3*3+(leader+2)%3)
+		}
+		s := NewState(z.Problem, z.Home)
+		s.Improve(t.Context(), Effort{Steps: 20_000})
+		if got := slices.Sorted(slices.Values(z.loads(s.At))); !slices.Equal(got, want) {
+			t.Errorf("with a budget of %d the loads are %v, not %v", budget, got, want)
+		}
+	}
+}
+
+func TestALaneTracksWhatCanBeRecomputed(t *testing.T) {
+	z := newPuzzle(2, 80, 10, 0.9)
+	twists["elastic"](z)
+	l := hotLane(z)
+	for range 50 {
+		l.period(mendShare)
+		checkTotals(t, z, l.State)
+		for bin := range int32(z.Bins) {
+			if fine := l.limits.fineOf(bin, l.Load(bin)); fine != l.limits.fine[bin] || l.limits.over.has(bin) != (fine > 0) {
+				t.Fatalf("bin %d pays %v, not %v", bin, l.limits.fine[bin], fine)
+			}
+		}
+		for c, pair := range z.apart {
+			if got, want := l.tensions[0].breach[c], clash(l.At[pair[0]], l.At[pair[1]]); got != want {
+				t.Fatalf("condition %d is broken by %d, not %d", c, got, want)
+			}
+		}
+		if z.score(l.best) == invalid {
+			t.Fatal("the best assignment is invalid")
+		}
+	}
+}
+
+func TestALaneDoesNotAllocate(t *testing.T) {
+	z := newPuzzle(2, 80, 10, 0.9)
+	twists["elastic"](z)
+	z.Gang = func(_ *State, item int32, gang []int32) []int32 { return append(gang, item^2) }
+	l := hotLane(z)
+	for range 200 {
+		l.period(mendShare)
+	}
+	if n := testing.AllocsPerRun(100, func() { l.period(mendShare) }); n > 0 {
+		t.Errorf("a period allocates %v times", n)
+	}
+}
+
+func hotLane(z *puzzle) *lane {
+	s := NewState(z.Problem, z.Home)
+	l := newLane(s, 0, measureSizes(s))
+	l.heat = 0.05
+	l.limits.reset(0.1, l.typical)
+	l.tensions[0].reset(0.1)
+	return l
+}
+
+func BenchmarkImprove(b *testing.B) {
+	const steps = 1 << 20
+	z := newPuzzle(1, 400, 20, 0.6)
+	for b.Loop() {
+		NewState(z.Problem, z.Home).Improve(b.Context(), Effort{Steps: steps})
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*steps), "ns/step")
+}
