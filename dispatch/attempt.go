@@ -1,0 +1,157 @@
+package dispatch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// stay is what a running task holds of its node.
+type stay struct {
+	demand
+	node   *node
+	since  time.Time
+	forced bool
+}
+
+func (d *Dispatcher) start(t *task, n *node, want demand, forced bool) {
+	g := t.group
+	a := &Attempt{
+		AttemptID: AttemptID{g.run.ID, g.Name, t.index, len(t.attempts) + 1},
+		Outcome:   Outcome{State: Running},
+		Round:     g.run.Round, Node: n.Name, Queued: t.since, Started: d.now,
+	}
+	d.dequeue(t)
+	t.attempts = append(t.attempts, a)
+	t.become(Running)
+	d.occupy(t, n, want, forced)
+	d.changes.Attempts, d.changes.Start = append(d.changes.Attempts, *a), append(d.changes.Start, t.job())
+}
+
+func (t *task) job() Job {
+	g, a := t.group, t.last()
+	return Job{AttemptID: a.AttemptID, Node: a.Node, Workflow: g.run.workflow, Spec: g.Task, Leased: t.retriesLeft() > 0}
+}
+
+func (d *Dispatcher) occupy(t *task, n *node, want demand, forced bool) {
+	t.stay = &stay{want, n, t.last().Started, forced}
+	if t.group.isEvent() {
+		n.watching[t] = struct{}{}
+		return
+	}
+	n.working = append(n.working, t)
+	n.enter(t.stay, +1)
+	d.refresh(n)
+}
+
+func (d *Dispatcher) vacate(t *task) {
+	n := t.stay.node
+	if i := slices.Index(n.working, t); i >= 0 {
+		n.working = slices.Delete(n.working, i, i+1)
+		n.enter(t.stay, -1)
+		d.refresh(n)
+	}
+	delete(n.watching, t)
+	t.stay = nil
+}
+
+func (d *Dispatcher) stop(t *task, why State) {
+	if a := t.last(); a.Stop != why {
+		a.Stop = why
+		d.changes.Attempts, d.changes.Stop = append(d.changes.Attempts, *a), append(d.changes.Stop, a.AttemptID)
+	}
+}
+
+// Finish takes in the end of an attempt, and ignores one that it has heard of or does not know.
+// A success counts even after the attempt was given up for lost, unless another has started.
+func (d *Dispatcher) Finish(id AttemptID, o Outcome, now time.Time) {
+	t := d.taskOf(id)
+	if t == nil || id.Number < 1 || id.Number != len(t.attempts) {
+		return
+	}
+	a, g := t.last(), t.group
+	late := a.State == Lost && o.State == Succeeded
+	if a.State != Running && !late {
+		return
+	}
+	d.now, a.Outcome = now, a.judge(o)
+	a.Ended = latest(a.Started, earliest(o.Ended, now))
+	d.changes.Attempts = append(d.changes.Attempts, *a)
+	d.learn(g.history, a)
+	if late {
+		if r := g.run; r.State == Failed && r.endedIn == d.batch { // nobody has heard of its end
+			r.State, r.Ended = Running, time.Time{}
+			d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+		}
+		d.admit(d.derive(g.run))
+		return
+	}
+	d.vacate(t)
+	switch t.become(t.standing()); {
+	case t.state == Pending && g.run.Cancelled:
+		t.become(Cancelled)
+	case t.state == Pending:
+		d.admit([]arrival{{t, now}})
+	case t.state != Succeeded:
+		skipDependents(g)
+	case g.succeeded():
+		for _, next := range g.dependents {
+			if next.unmet--; next.unmet == 0 {
+				d.admit(next.arrivals(nil, now))
+			}
+		}
+	}
+	if g.run.Cancelled && g.run.counts.Open() == 0 {
+		d.derive(g.run) // what needs a task that failed meanwhile counts as skipped, as it will when restored
+	}
+	d.conclude(g.run)
+}
+
+// judge names the end of an attempt that stopped by what it was stopped for.
+func (a *Attempt) judge(o Outcome) Outcome {
+	switch {
+	case o.State == Cancelled && a.Stop == Preempted:
+		o.State, o.Reason = Preempted, "a service needed the room"
+	case o.State == Cancelled && a.Stop == "":
+		o.State = Lost // its node stopped it unasked
+	case o.State != Succeeded && o.State != Cancelled && o.State != Lost:
+		o.State = Failed
+	}
+	return o
+}
+
+// Lose gives up the attempts on a node. Those with retries left are queued again at once, so call
+// it only when their leases have run out.
+func (d *Dispatcher) Lose(node, reason string, now time.Time) {
+	for _, job := range d.Jobs(node) {
+		d.Finish(job.AttemptID, Outcome{State: Lost, Reason: reason}, now)
+	}
+}
+
+// Jobs lists the attempts that are running on a node.
+func (d *Dispatcher) Jobs(node string) []Job {
+	n := d.byName[node]
+	if n == nil {
+		return nil
+	}
+	waits := slices.SortedFunc(maps.Keys(n.watching), func(a, b *task) int {
+		return cmp.Or(cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.last().Run, b.last().Run),
+			cmp.Compare(a.group.Name, b.group.Name), cmp.Compare(a.index, b.index))
+	})
+	var jobs []Job
+	for _, t := range slices.Concat(n.working, waits) {
+		jobs = append(jobs, t.job())
+	}
+	return jobs
+}
+
+// Attempt finds an attempt. The number 0 stands for the latest.
+func (d *Dispatcher) Attempt(id AttemptID) (Attempt, bool) {
+	if t := d.taskOf(id); t != nil {
+		if number := cmp.Or(id.Number, len(t.attempts)); number >= 1 && number <= len(t.attempts) {
+			return *t.attempts[number-1], true
+		}
+	}
+	return Attempt{}, false
+}

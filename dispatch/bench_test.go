@@ -1,0 +1,90 @@
+package dispatch
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// benchGrid has 1,000 unequal nodes, each with one of 20 resources.
+func benchGrid(b *testing.B, mode Mode, processes int) *world {
+	b.Helper()
+	i := 0
+	return gridOf(b, mode, 1000, func(n *Node) {
+		i++
+		n.Capacity, n.CPUProfile = Load{int64(32+i%4*32) * gib, int64(16+i%3*16) * 1000}, 1+float64(i%5)/4
+		n.Resources, n.Thresholds.Processes = []string{"r" + strconv.Itoa(i%20)}, processes
+	})
+}
+
+// queueMixed queues arrays of 100, of six sizes and two levels. A quarter require a resource.
+func queueMixed(b *testing.B, w *world, random *rand.Rand, tasks int) {
+	b.Helper()
+	for range tasks / 1000 {
+		workflow := &Workflow{Name: "w", ServiceLevel: []string{"", "top"}[random.IntN(2)]}
+		for i := range 10 {
+			t := Task{Name: strconv.Itoa(i), Run: []string{"x"}, Count: 100}
+			t.Load.Memory = gib * []int64{0, 0, 1, 2, 8, 24}[random.IntN(6)]
+			if random.IntN(4) == 0 {
+				t.Requires = []string{"r" + strconv.Itoa(random.IntN(20))}
+			}
+			workflow.Tasks = append(workflow.Tasks, t)
+		}
+		must(b, w.submit(strconv.Itoa(len(w.ids)), workflow))
+	}
+}
+
+// BenchmarkDecision keeps a queue at one length on a full grid. Each step ends a random task, takes
+// in a sample and makes a whole pass, which is the dearest way to come by a decision.
+func BenchmarkDecision(b *testing.B) {
+	for _, mode := range modes {
+		for _, queued := range []int{10_000, 100_000, 1_000_000} {
+			b.Run(fmt.Sprintf("%s/queued=%d", mode, queued), func(b *testing.B) {
+				w, random := benchGrid(b, mode, 10), rand.New(rand.NewPCG(1, 2))
+				queueMixed(b, w, random, queued+10_000)
+				w.Dispatch(w.now)
+				running, decisions, refilled := w.TakeChanges().Start, 0, 0
+				for b.Loop() {
+					w.now = w.now.Add(100 * time.Microsecond)
+					i := random.IntN(len(running))
+					ended := running[i]
+					running[i], running = running[len(running)-1], running[:len(running)-1]
+					w.Finish(ended.AttemptID, Outcome{State: Succeeded}, w.now)
+					w.Observe(ended.Node, Sample{At: w.now, Free: w.nodes[ended.Node].Capacity})
+					w.Dispatch(w.now)
+					started := w.TakeChanges().Start
+					running, decisions = append(running, started...), decisions+len(started)
+					if decisions-refilled >= 1000 {
+						queueMixed(b, w, random, 1000)
+						refilled += 1000
+					}
+				}
+				var memory runtime.MemStats
+				runtime.ReadMemStats(&memory)
+				b.ReportMetric(float64(decisions)/b.Elapsed().Seconds(), "decisions/s")
+				b.ReportMetric(float64(memory.Sys>>20), "MiB")
+			})
+		}
+	}
+}
+
+// BenchmarkBurst fills an empty grid in one pass, where every decision has 1,000 nodes to choose from.
+func BenchmarkBurst(b *testing.B) {
+	for _, mode := range modes {
+		b.Run(string(mode), func(b *testing.B) {
+			decisions := 0
+			for b.Loop() {
+				b.StopTimer()
+				w := benchGrid(b, mode, 100)
+				must(b, w.submit("r", single("", Task{Name: "x", Count: MaxTasks})))
+				b.StartTimer()
+				w.Dispatch(w.now)
+				decisions += len(w.TakeChanges().Start)
+			}
+			b.ReportMetric(float64(decisions)/b.Elapsed().Seconds(), "decisions/s")
+		})
+	}
+}

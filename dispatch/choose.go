@@ -1,0 +1,174 @@
+package dispatch
+
+import (
+	"cmp"
+	"time"
+)
+
+// Dispatch starts every task that can start, and fails those that no node could ever run. Call it
+// after any change, and every second or so, since priorities and samples age.
+func (d *Dispatcher) Dispatch(now time.Time) {
+	d.now = now
+	d.ageSamples(now)
+	d.screen()
+	if !d.nextPromotion.IsZero() && now.After(d.nextPromotion) {
+		d.reorder()
+	}
+	d.serveEvents()
+
+	d.pass++
+	for _, n := range d.claimed {
+		n.claimedBy = nil
+	}
+	d.claimed, d.unclaimed, d.lendable = d.claimed[:0], append(d.unclaimed[:0], d.open...), append(d.lendable[:0], d.open...)
+	for i := 0; i < len(d.order) && !d.lendable.isEmpty(); {
+		// A lane that is served moves back or closes, and the next takes its place.
+		if !d.serve(d.order[i]) {
+			i++
+		}
+	}
+}
+
+// serveEvents spreads event waits over the nodes, however busy they are.
+func (d *Dispatcher) serveEvents() {
+	for i := 0; i < len(d.events); {
+		var best *node
+		for at := range d.events[i].pool.nodes.from(0) {
+			if n := d.nodes[at]; n.takesTasks() && (best == nil || len(n.watching) < len(best.watching)) {
+				best = n
+			}
+		}
+		if best == nil {
+			i++
+		} else {
+			d.start(d.events[i].first, best, demand{}, false)
+		}
+	}
+}
+
+// serve starts the first task of a lane, or else keeps from later tasks the nodes that it waits for.
+func (d *Dispatcher) serve(l *lane) bool {
+	free := d.unclaimed
+	if l.preemptible {
+		free = d.lendable
+	}
+	if !d.candidates.intersect(l.pool.nodes, free) {
+		return false
+	}
+	want := l.first.group.demand()
+	n, forced := d.choose(&want), false
+	if n == nil {
+		if d.settings.Mode == Adaptive {
+			d.hold(l, &want)
+		}
+		n, forced = d.lastResort(l, &want), true
+	}
+	if n == nil {
+		d.claim(l, &want)
+		return false
+	}
+	d.turn = n.index + 1
+	d.start(l.first, n, want, forced)
+	if !n.hasSlot() {
+		d.unclaimed.put(n.index, false)
+		d.lendable.put(n.index, false)
+	}
+	return true
+}
+
+// choose picks among the candidates by the mode. One with a fresh sample goes before any without.
+func (d *Dispatcher) choose(want *demand) *node {
+	measured, ranked := d.settings.Mode != RoundRobin, d.settings.Mode == Adaptive
+	var best *node
+	for at := range d.candidates.from(d.turn) {
+		n := d.nodes[at]
+		better := best == nil || n.fresh && !best.fresh || ranked && n.fresh == best.fresh && n.score > best.score
+		if !better || !n.hasRoom(want) || measured && !n.withinThresholds(want) {
+			continue
+		}
+		if best = n; !measured || !ranked && n.fresh {
+			break
+		}
+	}
+	return best
+}
+
+// hold picks the node to empty for a blocked task, and keeps to it: a hold that wandered would
+// never see one empty. A pool has one hold at a time, so that lighter tasks keep the other nodes.
+func (d *Dispatcher) hold(l *lane, want *demand) {
+	if l.pool.heldIn == d.pass {
+		l.held = nil
+		return
+	}
+	if n := l.held; n != nil && n.couldTake(want) && n.claimedBy == nil {
+		return
+	}
+	l.held = nil
+	for at := range l.pool.nodes.from(d.turn) {
+		if n := d.nodes[at]; n.couldTake(want) && n.claimedBy == nil && (l.held == nil || compareProspects(n, l.held, want) > 0) {
+			l.held = n
+		}
+	}
+}
+
+// compareProspects prefers a node that should pass the thresholds once it is empty, and then the
+// one that is nearest to having room.
+func compareProspects(a, b *node, want *demand) int {
+	promise := func(n *node) int64 { // how far short it would fall, as a negative number
+		if len(n.working) == 0 && n.congested {
+			return -unlimited
+		}
+		return min(n.uncommitted+n.unseen.Memory+n.sample.TaskMemory-want.estimate.Memory, 0)
+	}
+	nearness := func(n *node) int64 {
+		return min(n.uncommitted-want.estimate.Memory, n.spare.Memory-want.declared.Memory)
+	}
+	return cmp.Or(cmp.Compare(promise(a), promise(b)), cmp.Compare(nearness(a), nearness(b)), cmp.Compare(len(b.working), len(a.working)))
+}
+
+// lastResort lets one task at a time past the thresholds when waiting could not help: all the
+// nodes that could take it are empty, or the one that was held for it is.
+func (d *Dispatcher) lastResort(l *lane, want *demand) *node {
+	var best *node
+	for at := range d.candidates.from(d.turn) {
+		if n := d.nodes[at]; len(n.working) == 0 && n.hasRoom(want) {
+			if n == l.held {
+				best = n
+				break
+			}
+			if best == nil || compareProspects(n, best, want) > 0 {
+				best = n
+			}
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	for at := range l.pool.nodes.from(0) {
+		if n := d.nodes[at]; n.couldTake(want) && (n.forced > 0 || len(n.working) > 0 && best != l.held) {
+			return nil
+		}
+	}
+	return best
+}
+
+func (d *Dispatcher) claim(l *lane, want *demand) {
+	keep := func(n *node) {
+		n.claimedBy, d.claimed = l.first, append(d.claimed, n)
+		d.unclaimed.put(n.index, false)
+		// A task that waits only because of the reserve loses nothing if another borrows that.
+		if !want.declared.within(n.spare) || n.hasRoom(want) {
+			d.lendable.put(n.index, false)
+		}
+	}
+	if d.settings.Mode != Adaptive {
+		for at := range d.candidates.from(0) {
+			if d.nodes[at].couldTake(want) {
+				keep(d.nodes[at])
+			}
+		}
+	} else if l.held != nil {
+		l.pool.heldIn = d.pass
+		keep(l.held)
+	}
+}

@@ -1,0 +1,51 @@
+package dispatch
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// Load is an amount of memory, in bytes, and of CPU, in thousandths of a core.
+type Load struct {
+	Memory   int64 `json:"memory,omitempty"`
+	MilliCPU int64 `json:"milliCPU,omitempty"`
+}
+
+// unlimited stands for an amount with no bound, and leaves room to add to it.
+const unlimited = cluster.MaxQuantity * 2
+
+func (l Load) plus(m Load) Load { return Load{l.Memory + m.Memory, l.MilliCPU + m.MilliCPU} }
+
+func (l Load) minus(m Load) Load { return Load{l.Memory - m.Memory, l.MilliCPU - m.MilliCPU} }
+
+// or fills in the parts that are zero.
+func (l Load) or(m Load) Load {
+	return Load{cmp.Or(l.Memory, m.Memory), cmp.Or(l.MilliCPU, m.MilliCPU)}
+}
+
+// within reports whether there is room for each part. Nothing always fits, even where room is overdrawn.
+func (l Load) within(room Load) bool {
+	return l.Memory <= max(room.Memory, 0) && l.MilliCPU <= max(room.MilliCPU, 0)
+}
+
+// String names the parts that are not zero: 4 GiB of memory and 2 CPUs.
+func (l Load) String() string {
+	var parts []string
+	if l.Memory != 0 {
+		parts = append(parts, FormatBytes(l.Memory)+" of memory")
+	}
+	if l.MilliCPU == 1000 {
+		parts = append(parts, "1 CPU")
+	} else if l.MilliCPU != 0 {
+		parts = append(parts, new(cluster.Cluster).FormatAmount("", float64(l.MilliCPU)/1000)+" CPUs")
+	}
+	return cmp.Or(strings.Join(parts, " and "), "nothing")
+}
+
+// FormatBytes rounds an amount of memory for people to read.
+func FormatBytes(n int64) string {
+	units := cluster.Cluster{ByteMetrics: map[string]bool{cluster.Memory: true}}
+	return units.FormatAmount(cluster.Memory, float64(n))
+}

@@ -1,0 +1,273 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Node is a machine that tasks can run on.
+type Node struct {
+	// Name and OS are resources too.
+	Name      string   `json:"name"`
+	OS        string   `json:"os,omitempty"`
+	Resources []string `json:"resources"`
+	// Down and Disabled both keep new tasks away.
+	Down     bool `json:"down,omitempty"`
+	Disabled bool `json:"disabled,omitempty"`
+	// Containers is set on a node that runs the tasks which name an image, and no others.
+	Containers bool       `json:"containers,omitempty"`
+	Thresholds Thresholds `json:"thresholds"`
+	// CPUProfile is the node's relative speed. Zero means 1.
+	CPUProfile float64 `json:"cpuProfile"`
+	// Capacity leaves a part that is zero unlimited.
+	Capacity Load `json:"capacity"`
+	// Services is the part of the capacity that services and the host itself take.
+	Services Load `json:"services"`
+	// Reserve is the part of the rest that a failover may need. Only preemptible tasks borrow it.
+	Reserve Load `json:"reserve"`
+}
+
+// Sample is a measurement of a node.
+type Sample struct {
+	At time.Time `json:"at"`
+	// RunQueue counts the runnable threads that wait for a CPU.
+	RunQueue        float64 `json:"runQueue"`
+	CommittedMemory int64   `json:"committedMemory"`
+	Free            Load    `json:"free"`
+	// TaskMemory is what the dispatcher's own tasks hold of the memory in use.
+	TaskMemory int64 `json:"taskMemory"`
+}
+
+const (
+	// SettleTime is how long a task runs before a sample is taken to cover it.
+	SettleTime = 3 * time.Second
+	// StaleAfter is the age at which a sample is no longer trusted: several have then been missed.
+	StaleAfter = 15 * time.Second
+)
+
+// node is a Node with what runs there.
+type node struct {
+	outlook
+	Node
+	index   int
+	removed bool
+	sample  Sample
+	// working holds the tasks that take a process slot, oldest first; watching, the event waits.
+	working  []*task
+	watching map[*task]struct{}
+	ledger
+	// claimedBy is the blocked task for which the node was kept in the last pass.
+	claimedBy *task
+}
+
+// ledger sums what the tasks on a node hold.
+type ledger struct {
+	charged Load
+	// firm is the part of charged that is not preemptible.
+	firm        Load
+	declaredCPU int64
+	// unseen is the estimates of the tasks that no sample covers yet.
+	unseen Load
+	// forced counts the tasks that were let past the thresholds.
+	forced int
+}
+
+// outlook is what a node could still take. It is worked out when the node changes, so that a
+// decision only compares numbers.
+type outlook struct {
+	score float64
+	// spare is for declared needs, unreserved for tasks that are not preemptible, and uncommitted for estimates.
+	spare, unreserved Load
+	uncommitted       int64
+	congested, fresh  bool
+}
+
+func (n *node) takesTasks() bool {
+	return !n.removed && !n.Down && !n.Disabled && n.Thresholds.Processes > 0
+}
+
+func (n *node) hasSlot() bool { return n.takesTasks() && len(n.working) < n.Thresholds.Processes }
+
+func (n *node) offers(resource string) bool {
+	return resource == n.Name || resource == n.OS || slices.Contains(n.Resources, resource)
+}
+
+func (n *node) total() Load { return n.Capacity.or(Load{unlimited, unlimited}) }
+
+// room is what services leave to tasks.
+func (n *node) room() Load { return n.total().minus(n.Services) }
+
+// available is what tasks could have if none were running.
+func (n *node) available() Load {
+	room := n.room()
+	if !n.sample.At.IsZero() {
+		room.Memory = min(room.Memory, n.sample.Free.Memory+n.sample.TaskMemory)
+	}
+	return room
+}
+
+// firmRoom is what tasks that are not preemptible may hold in all.
+func (n *node) firmRoom() Load {
+	room := n.room().minus(n.Reserve)
+	if n.Reserve.Memory <= 0 {
+		room.Memory = unlimited
+	}
+	if n.Reserve.MilliCPU <= 0 {
+		room.MilliCPU = unlimited
+	}
+	return room
+}
+
+// overrun is the memory that tasks were seen to use beyond what they are charged.
+func (n *node) overrun() int64 {
+	if len(n.working) == 0 {
+		return 0
+	}
+	return max(n.sample.TaskMemory-n.charged.Memory, 0)
+}
+
+func (n *node) enter(s *stay, sign int64) {
+	scaled := func(l Load) Load { return Load{sign * l.Memory, sign * l.MilliCPU} }
+	n.charged = n.charged.plus(scaled(s.charge))
+	n.declaredCPU += sign * s.declared.MilliCPU
+	if !s.preemptible {
+		n.firm = n.firm.plus(scaled(s.charge))
+	}
+	if n.sample.At.Before(s.since.Add(SettleTime)) {
+		n.unseen = n.unseen.plus(scaled(s.estimate))
+	}
+	if s.forced {
+		n.forced += int(sign)
+	}
+}
+
+func (n *node) review() {
+	seen := n.sample
+	if seen.At.IsZero() { // go by what is known to be there
+		seen = Sample{CommittedMemory: n.Services.Memory, Free: Load{MilliCPU: n.Capacity.MilliCPU - n.Services.MilliCPU}}
+	}
+	n.spare = n.available().minus(Load{n.charged.Memory + n.overrun(), n.declaredCPU})
+	n.unreserved = n.firmRoom().minus(n.firm).minus(Load{Memory: n.overrun()})
+	n.uncommitted = roundUp(float64(n.total().Memory)*n.Thresholds.MemoryPercent/100) - seen.CommittedMemory - n.unseen.Memory
+
+	idle := float64(seen.Free.MilliCPU-n.unseen.MilliCPU) / 1000
+	n.congested = seen.RunQueue+max(-idle, 0) >= n.Thresholds.RunQueue
+	// Where there is no CPU to spare, the shortest wait for one is best.
+	if idle -= seen.RunQueue; idle >= 0 {
+		n.score = idle * n.CPUProfile
+	} else {
+		n.score = idle / (n.CPUProfile * max(float64(n.Capacity.MilliCPU)/1000, 1))
+	}
+}
+
+// hasRoom holds in every mode, and is never waived.
+func (o *outlook) hasRoom(want *demand) bool {
+	return want.declared.within(o.spare) && (want.preemptible || want.charge.within(o.unreserved))
+}
+
+func (o *outlook) withinThresholds(want *demand) bool {
+	return !o.congested && want.estimate.Memory <= o.uncommitted
+}
+
+// couldTake reports whether a task would have room once the node's other tasks have ended. Only
+// then is there a point in waiting for them.
+func (n *node) couldTake(want *demand) bool {
+	return n.takesTasks() && want.declared.within(n.available()) && (want.preemptible || want.charge.within(n.firmRoom()))
+}
+
+// SetNode adds a node or changes it. If services now take room that preemptible tasks hold, the
+// newest of those are stopped.
+func (d *Dispatcher) SetNode(to Node) {
+	n := d.nodeNamed(to.Name)
+	to.CPUProfile = cmp.Or(to.CPUProfile, 1)
+	before, wasRemoved, hadRoom := n.Node, n.removed, n.room()
+	n.Node, n.removed = to, false
+	if wasRemoved || before.OS != to.OS || before.Containers != to.Containers || before.Capacity != to.Capacity ||
+		!slices.Equal(before.Resources, to.Resources) {
+		d.reshaped = true
+	}
+	if !hadRoom.within(n.room()) {
+		d.preempt(n)
+	}
+	d.refresh(n)
+}
+
+// nodeNamed makes a node that is not known yet as one that has been removed.
+func (d *Dispatcher) nodeNamed(name string) *node {
+	if n := d.byName[name]; n != nil {
+		return n
+	}
+	n := &node{Node: Node{Name: name, CPUProfile: 1}, index: len(d.nodes), removed: true, watching: map[*task]struct{}{}}
+	d.nodes, d.byName[name] = append(d.nodes, n), n
+	return n
+}
+
+// RemoveNode takes a node out of the grid for good. What runs there ends by Finish or Lose.
+func (d *Dispatcher) RemoveNode(name string) {
+	if n := d.byName[name]; n != nil && !n.removed {
+		n.removed, d.reshaped = true, true
+		d.refresh(n)
+	}
+}
+
+// Observe takes in a sample, whose time is on the dispatcher's clock.
+func (d *Dispatcher) Observe(name string, s Sample) {
+	n := d.byName[name]
+	if n == nil || !s.At.After(n.sample.At) {
+		return
+	}
+	n.sample, n.fresh, n.ledger = s, true, ledger{}
+	for _, t := range n.working {
+		n.enter(t.stay, +1)
+	}
+	d.nextStale = earliest(d.nextStale, s.At.Add(StaleAfter))
+	d.refresh(n)
+}
+
+func (d *Dispatcher) refresh(n *node) {
+	n.review()
+	d.open.put(n.index, n.hasSlot())
+}
+
+func (d *Dispatcher) ageSamples(now time.Time) {
+	if d.nextStale.IsZero() || !now.After(d.nextStale) {
+		return
+	}
+	d.nextStale = time.Time{}
+	for _, n := range d.nodes {
+		expiry := n.sample.At.Add(StaleAfter)
+		if n.fresh = n.fresh && !now.After(expiry); n.fresh {
+			d.nextStale = earliest(d.nextStale, expiry)
+		}
+	}
+}
+
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func (d *Dispatcher) preempt(n *node) {
+	held := n.charged.plus(Load{Memory: n.overrun()})
+	for _, t := range n.working {
+		if t.last().Stop != "" {
+			held = held.minus(t.stay.charge)
+		}
+	}
+	// CPU that is only estimated is shared by the kernel, and is no reason to throw work away.
+	cpu := n.declaredCPU
+	for _, t := range slices.Backward(n.working) {
+		short := Load{held.Memory, cpu}.minus(n.room())
+		helps := short.Memory > 0 || short.MilliCPU > 0 && t.stay.declared.MilliCPU > 0
+		if t.last().Stop != "" {
+			cpu -= t.stay.declared.MilliCPU
+		} else if t.stay.preemptible && helps {
+			d.stop(t, Preempted)
+			held, cpu = held.minus(t.stay.charge), cpu-t.stay.declared.MilliCPU
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package dispatch
+
+import (
+	"iter"
+	"math/bits"
+)
+
+// nodeSet holds nodes by their index.
+type nodeSet []uint64
+
+func (s *nodeSet) put(i int, in bool) {
+	for len(*s) <= i/64 {
+		*s = append(*s, 0)
+	}
+	if (*s)[i/64] &^= 1 << (i % 64); in {
+		(*s)[i/64] |= 1 << (i % 64)
+	}
+}
+
+// intersect makes s the nodes that are in both a and b, and reports whether there are any.
+func (s *nodeSet) intersect(a, b nodeSet) bool {
+	*s = (*s)[:0]
+	var all uint64
+	for i := range min(len(a), len(b)) {
+		*s = append(*s, a[i]&b[i])
+		all |= a[i] & b[i]
+	}
+	return all != 0
+}
+
+func (s nodeSet) isEmpty() bool {
+	for _, word := range s {
+		if word != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// from yields the nodes in turn: from one index up, and then from the start.
+func (s nodeSet) from(first int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if first >= 64*len(s) {
+			first = 0
+		}
+		upper := ^uint64(0) << (first % 64)
+		for step := 0; step <= len(s) && len(s) > 0; step++ {
+			at := (first/64 + step) % len(s)
+			word := s[at]
+			switch step {
+			case 0:
+				word &= upper
+			case len(s):
+				word &^= upper
+			}
+			for ; word != 0; word &= word - 1 {
+				if !yield(64*at + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+var modes = []Mode{RoundRobin, Metric, Adaptive}
+
+const gib = 1 << 30
+
+func plainNode(name string) Node {
+	return Node{Name: name, Thresholds: DefaultThresholds(), Capacity: Load{16 * gib, 4000}}
+}
+
+func gridOf(tb testing.TB, mode Mode, nodes int, change func(*Node)) *world {
+	tb.Helper()
+	w := newWorld()
+	must(tb, w.Configure(Settings{Mode: mode, Levels: map[string]Level{"top": {1, time.Hour}}}))
+	for i := range nodes {
+		n := plainNode(strconv.Itoa(i))
+		change(&n)
+		w.setNode(n)
+		w.Observe(n.Name, Sample{At: w.now, Free: n.Capacity})
+	}
+	return w
+}
+
+func must(tb rapid.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func single(level string, t Task) *Workflow {
+	t.Run = []string{"x"}
+	return &Workflow{Name: "w", ServiceLevel: level, Tasks: []Task{t}}
+}
+
+// Small tasks of ten seconds keep every node full, and end at different times.
+func TestALargeTaskStartsUnderAnEndlessStreamOfSmallOnes(t *testing.T) {
+	for _, mode := range modes {
+		for name, c := range map[string]struct {
+			streamLevel        string
+			declared, estimate int64
+			within             time.Duration
+		}{
+			"declared":                     {declared: 15 * gib, within: 25 * time.Second},
+			"an estimate that never fits":  {estimate: 100 * gib, within: 25 * time.Second},
+			"against a stream of priority": {streamLevel: "top", declared: 15 * gib, within: DefaultMaxWait + 25*time.Second},
+		} {
+			t.Run(fmt.Sprint(mode, "/", name), func(t *testing.T) {
+				w := gridOf(t, mode, 3, func(*Node) {})
+				if c.estimate > 0 {
+					w.Remember(History{Workflow: "w", Task: "large", Runs: []Load{{Memory: c.estimate}}})
+				}
+				const arrives = 30
+				ends := map[int][]AttemptID{}
+				for second := 0; time.Duration(second-arrives)*time.Second <= c.within; second++ {
+					w.now = w.now.Add(time.Second)
+					for _, id := range ends[second] {
+						w.Finish(id, Outcome{State: Succeeded}, w.now)
+					}
+					if second == arrives {
+						must(t, w.submit("large", single("", Task{Name: "large", Load: Load{Memory: c.declared}})))
+					}
+					must(t, w.submit(strconv.Itoa(second), single(c.streamLevel, Task{Name: "small", Count: 3, Load: Load{Memory: 2 * gib}})))
+					for _, job := range w.pass().Start {
+						if job.Task == "large" {
+							return
+						}
+						ends[second+9+job.Index] = append(ends[second+9+job.Index], job.AttemptID)
+					}
+				}
+				t.Fatalf("not started within %v: %+v", c.within, w.Queue(1))
+			})
+		}
+	}
+}
+
+func TestABurstSpreadsAlthoughSamplesAreStale(t *testing.T) {
+	for _, mode := range modes {
+		for _, age := range []time.Duration{StaleAfter / 2, time.Hour} {
+			w := gridOf(t, mode, 10, func(n *Node) { n.Thresholds.Processes, n.Capacity.MilliCPU = 1000, 64000 })
+			w.now = w.now.Add(time.Second)
+			for i := range 10 {
+				w.Observe(strconv.Itoa(i), Sample{At: w.now, Free: Load{16 * gib, 60000 + 100*int64(i)}})
+			}
+			w.now = w.now.Add(age)
+			must(t, w.submit("r", single("", Task{Name: "x", Count: 1000})))
+			w.pass()
+			for _, n := range w.Nodes() {
+				if n.Running < 95 || n.Running > 105 {
+					t.Errorf("%s, samples %v old: node %s has %d of 1000 tasks", mode, age, n.Name, n.Running)
+				}
+			}
+		}
+	}
+}
+
+// chaos does random things to a grid, and keeps its own books on what runs.
+type chaos struct {
+	*world
+	running   []Job
+	succeeded map[AttemptID]bool // with no number
+}
+
+func (c *chaos) submitAny(t *rapid.T) {
+	w := &Workflow{Name: "w", ServiceLevel: rapid.SampledFrom([]string{"", "top"}).Draw(t, "level")}
+	for i := range rapid.IntRange(1, 4).Draw(t, "tasks") {
+		task := Task{
+			Name: strconv.Itoa(i), Run: []string{"x"}, Count: rapid.IntRange(0, 4).Draw(t, "count"),
+			Retries: rapid.IntRange(0, 2).Draw(t, "retries"), Preemptible: rapid.Bool().Draw(t, "preemptible"),
+			Load:     Load{Memory: gib * rapid.SampledFrom([]int64{0, 1, 3, 7, 17}).Draw(t, "memory")},
+			Requires: rapid.SampledFrom([][]string{nil, nil, {"0"}, {"1"}, {"none"}}).Draw(t, "requires"),
+		}
+		if need := rapid.IntRange(-1, i-1).Draw(t, "need"); need >= 0 {
+			task.Needs = []string{strconv.Itoa(need)}
+		}
+		w.Tasks = append(w.Tasks, task)
+	}
+	must(t, c.submit(strconv.Itoa(len(c.ids)), w))
+}
+
+func (c *chaos) end(i int, state State) {
+	id := c.running[i].AttemptID
+	c.running = slices.Delete(c.running, i, i+1)
+	c.Finish(id, Outcome{State: state, Used: Load{Memory: gib}}, c.now)
+	id.Number = 0
+	c.succeeded[id] = state == Succeeded
+}
+
+func (c *chaos) check(t *rapid.T) {
+	for _, job := range c.pass().Start {
+		n, count, all, firm := c.nodes[job.Node], 1, job.Spec.Load.Memory, job.Spec.Load.Memory
+		for _, other := range c.running {
+			if other.Run == job.Run && other.Task == job.Task && other.Index == job.Index {
+				t.Fatalf("a second copy of %v", job.AttemptID)
+			}
+			if other.Node == job.Node {
+				count, all = count+1, all+other.Spec.Load.Memory
+				if !other.Spec.Preemptible {
+					firm += other.Spec.Load.Memory
+				}
+			}
+		}
+		room := n.Capacity.Memory - n.Services.Memory
+		switch {
+		case c.succeeded[AttemptID{job.Run, job.Task, job.Index, 0}]:
+			t.Fatalf("%v had succeeded", job.AttemptID)
+		case n.Down || count > n.Thresholds.Processes || len(job.Spec.Requires) > 0 && job.Spec.Requires[0] != n.Name:
+			t.Fatalf("%v may not go to %+v", job.AttemptID, n)
+		case job.Spec.Load.Memory > 0 && all > room:
+			t.Fatalf("%v overfills %+v", job.AttemptID, n)
+		case !job.Spec.Preemptible && n.Reserve.Memory > 0 && firm > room-n.Reserve.Memory:
+			t.Fatalf("%v costs the reserve of %+v", job.AttemptID, n)
+		case len(job.Spec.Needs) > 0 && !c.succeeded[AttemptID{job.Run, job.Spec.Needs[0], 0, 0}]:
+			t.Fatalf("%v started before what it needs", job.AttemptID)
+		}
+		c.running = append(c.running, job)
+	}
+	for _, q := range c.Queue(100) {
+		if q.Reason == "" {
+			t.Fatalf("no reason: %+v", q)
+		}
+	}
+	must(t, c.compareWithRestored())
+}
+
+func (c *chaos) actions() map[string]func(*rapid.T) {
+	anyNode := func(t *rapid.T) Node { return plainNode(rapid.SampledFrom(c.joined).Draw(t, "node")) }
+	anyRun := func(t *rapid.T) string { return strconv.Itoa(rapid.IntRange(0, len(c.ids)).Draw(t, "run")) }
+	return map[string]func(*rapid.T){
+		"":       c.check,
+		"submit": c.submitAny,
+		"end": func(t *rapid.T) {
+			for range min(len(c.running), 3) {
+				c.end(rapid.IntRange(0, len(c.running)-1).Draw(t, "which"), rapid.SampledFrom([]State{Succeeded, Succeeded, Failed, Cancelled}).Draw(t, "how"))
+			}
+		},
+		"node": func(t *rapid.T) {
+			n := anyNode(t)
+			n.Thresholds.Processes = rapid.IntRange(0, 5).Draw(t, "processes")
+			n.Services.Memory, n.Reserve.Memory = gib*rapid.Int64Range(0, 12).Draw(t, "services"), gib*rapid.Int64Range(0, 4).Draw(t, "reserve")
+			c.setNode(n)
+		},
+		"lose": func(t *rapid.T) {
+			n := anyNode(t)
+			n.Down = true
+			c.setNode(n)
+			c.Lose(n.Name, "", c.now)
+			c.running = slices.DeleteFunc(c.running, func(j Job) bool { return j.Node == n.Name })
+		},
+		"sample": func(t *rapid.T) {
+			c.now = c.now.Add(rapid.SampledFrom([]time.Duration{time.Second, time.Hour}).Draw(t, "wait"))
+			c.Observe(anyNode(t).Name, Sample{At: c.now, RunQueue: rapid.Float64Range(0, 20).Draw(t, "queue"), Free: Load{Memory: 16 * gib}})
+		},
+		"cancel": func(t *rapid.T) { _ = c.Cancel(anyRun(t), c.now) },
+		"resume": func(t *rapid.T) { _ = c.Resume(anyRun(t), c.now) },
+		"restart": func(t *rapid.T) {
+			var err error
+			c.Dispatcher, err = c.restored()
+			must(t, err)
+		},
+	}
+}
+
+func TestNoRuleBreaksAndEveryRunEnds(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		c := &chaos{world: gridOf(t, rapid.SampledFrom(modes).Draw(rt, "mode"), 3, func(*Node) {}), succeeded: map[AttemptID]bool{}}
+		rt.Repeat(c.actions())
+		for _, name := range c.joined {
+			c.setNode(plainNode(name))
+		}
+		for c.check(rt); len(c.running) > 0; c.check(rt) {
+			c.end(0, Succeeded)
+		}
+		for _, r := range c.Runs() {
+			if !r.State.Ended() {
+				rt.Fatalf("run %s is stuck: %+v", r.ID, c.Queue(10))
+			}
+		}
+		if len(c.lanes)+len(c.pools)+len(c.order) > 0 {
+			rt.Fatal("the queue keeps something")
+		}
+	})
+}

@@ -1,0 +1,194 @@
+package dispatch
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The queue is a set of lanes. Tasks that ask the same of a node share a lane, in order of arrival:
+// if the first cannot start, neither can the rest. A pass looks only at the first of each lane, so
+// its cost follows the variety in the queue and not its length.
+type queue struct {
+	lanes map[shape]*lane
+	pools map[poolKey]*pool
+	// order holds the lanes of commands, the next to be served first; events, those of event waits.
+	order, events []*lane
+	// nextPromotion is when the first of some lane will have waited too long.
+	nextPromotion time.Time
+	arrivals      uint64
+}
+
+// pool is the nodes that offer some set of resources.
+type pool struct {
+	poolKey
+	requires []string
+	nodes    nodeSet
+	lanes    int
+	// heldIn is the last pass in which one of them was held.
+	heldIn uint64
+}
+
+type poolKey struct {
+	resources  string
+	containers bool
+}
+
+// shape is what the tasks of a lane have in common.
+type shape struct {
+	poolKey
+	level              string
+	declared           Load
+	estimate           int64
+	preemptible, event bool
+}
+
+type lane struct {
+	shape
+	pool        *pool
+	first, last *task
+	rank
+	// held is the node that is being emptied for the first task.
+	held *node
+}
+
+// rank is a task's place in the queue.
+type rank struct {
+	priority int
+	arrival  uint64
+}
+
+func (r rank) compare(s rank) int {
+	return cmp.Or(cmp.Compare(r.priority, s.priority), cmp.Compare(r.arrival, s.arrival))
+}
+
+// exactLanes is the number of lanes past which needs within 1/16 of each other share one.
+const exactLanes = 1024
+
+// coarse keeps the leading bits of a number.
+func coarse(n int64, leading int) int64 {
+	drop := max(bits.Len64(uint64(n))-leading, 0)
+	return n >> drop << drop
+}
+
+func (d *Dispatcher) laneFor(g *group) *lane {
+	want := g.demand()
+	s := shape{g.poolKey, g.run.level(), want.declared, coarse(want.estimate.Memory, 2), want.preemptible, g.isEvent()}
+	if d.lanes[s] == nil && len(d.lanes) >= exactLanes {
+		s.declared = Load{coarse(s.declared.Memory, 5), coarse(s.declared.MilliCPU, 5)}
+	}
+	if d.lanes[s] == nil {
+		p := d.pools[g.poolKey]
+		if p == nil {
+			p = &pool{poolKey: g.poolKey, requires: g.Requires}
+			d.fill(p)
+			d.pools[g.poolKey] = p
+		}
+		p.lanes++
+		d.lanes[s] = &lane{shape: s, pool: p}
+	}
+	return d.lanes[s]
+}
+
+func keyOf(t *Task) poolKey {
+	return poolKey{strings.Join(slices.Compact(slices.Sorted(slices.Values(t.Requires))), "\n"), t.Image != ""}
+}
+
+func (d *Dispatcher) fill(p *pool) {
+	for _, n := range d.nodes {
+		lacks := !d.settings.IgnoreResources && slices.ContainsFunc(p.requires, func(r string) bool { return !n.offers(r) })
+		p.nodes.put(n.index, !n.removed && n.Containers == p.containers && !lacks)
+	}
+}
+
+func (d *Dispatcher) enqueue(t *task, l *lane, since time.Time) {
+	d.arrivals++
+	t.become(Queued)
+	t.lane, t.arrival, t.since, t.before = l, d.arrivals, since, l.last
+	if l.last = t; t.before != nil {
+		t.before.after = t
+		return
+	}
+	l.first = t
+	d.seat(l)
+}
+
+func (d *Dispatcher) dequeue(t *task) {
+	l := t.lane
+	if t.after != nil {
+		t.after.before = t.before
+	} else {
+		l.last = t.before
+	}
+	if t.before != nil {
+		t.before.after = t.after
+	} else {
+		d.unseat(l)
+		if l.first, l.held = t.after, nil; l.first != nil {
+			d.seat(l)
+		} else {
+			d.close(l)
+		}
+	}
+	t.lane, t.before, t.after = nil, nil, nil
+}
+
+func (d *Dispatcher) close(l *lane) {
+	delete(d.lanes, l.shape)
+	if l.pool.lanes--; l.pool.lanes == 0 {
+		delete(d.pools, l.poolKey)
+	}
+}
+
+func (d *Dispatcher) listOf(l *lane) *[]*lane {
+	if l.event {
+		return &d.events
+	}
+	return &d.order
+}
+
+func position(list []*lane, r rank) int {
+	i, _ := slices.BinarySearchFunc(list, r, func(l *lane, r rank) int { return l.compare(r) })
+	return i
+}
+
+func (d *Dispatcher) seat(l *lane) {
+	d.rerank(l)
+	list := d.listOf(l)
+	*list = slices.Insert(*list, position(*list, l.rank), l)
+}
+
+func (d *Dispatcher) unseat(l *lane) {
+	list := d.listOf(l)
+	i := position(*list, l.rank)
+	*list = slices.Delete(*list, i, i+1)
+}
+
+func (d *Dispatcher) rerank(l *lane) {
+	var due time.Time
+	if l.rank, due = d.rankOf(l.first); l.priority != TopPriority {
+		d.nextPromotion = earliest(d.nextPromotion, due)
+	}
+}
+
+// rankOf also returns the time after which the task has the top priority.
+func (d *Dispatcher) rankOf(t *task) (rank, time.Time) {
+	level := d.settings.Levels[t.lane.level]
+	due := t.since.Add(level.MaxWait)
+	if d.now.After(due) {
+		return rank{TopPriority, t.arrival}, due
+	}
+	return rank{level.Priority, t.arrival}, due
+}
+
+func (d *Dispatcher) reorder() {
+	d.nextPromotion = time.Time{}
+	for _, list := range [][]*lane{d.order, d.events} {
+		for _, l := range list {
+			d.rerank(l)
+		}
+		slices.SortFunc(list, func(a, b *lane) int { return a.compare(b.rank) })
+	}
+}

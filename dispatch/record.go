@@ -1,0 +1,104 @@
+package dispatch
+
+import (
+	"fmt"
+	"time"
+)
+
+// State is that of a run, a task or an attempt.
+type State string
+
+// The states. A run is Running, Succeeded, Failed or Cancelled.
+const (
+	// Pending is a task that waits for those it needs.
+	Pending   State = "pending"
+	Queued    State = "queued"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	// Skipped is a task that needs one which did not succeed.
+	Skipped   State = "skipped"
+	Cancelled State = "cancelled"
+	// Lost is a task whose node went away while it ran.
+	Lost State = "lost"
+	// Preempted is an attempt that gave way to a service. Its task is queued again.
+	Preempted State = "preempted"
+)
+
+// Ended reports whether a state is final.
+func (s State) Ended() bool { return s != Pending && s != Queued && s != Running }
+
+// RunRecord is what is stored of a run itself. The state of its tasks follows from this, its
+// attempts and its notes.
+type RunRecord struct {
+	ID        string    `json:"id"`
+	State     State     `json:"state"`
+	Submitted time.Time `json:"submitted"`
+	// Began is when it was submitted or last resumed, and Round how often it has been resumed.
+	Began     time.Time `json:"began"`
+	Round     int       `json:"round,omitempty"`
+	Ended     time.Time `json:"ended,omitzero"`
+	Cancelled bool      `json:"cancelled,omitempty"`
+}
+
+// AttemptID names one attempt at a task.
+type AttemptID struct {
+	Run   string `json:"run"`
+	Task  string `json:"task"`
+	Index int    `json:"index"`
+	// Number counts from 1, and goes on counting when a run is resumed.
+	Number int `json:"number"`
+}
+
+func (id AttemptID) String() string {
+	return fmt.Sprintf("%s/%s[%d]#%d", id.Run, id.Task, id.Index, id.Number)
+}
+
+// Outcome is how an attempt ended.
+type Outcome struct {
+	// State is Succeeded, Failed, Lost, or Cancelled for an attempt that stopped when told to.
+	State State `json:"state"`
+	// ExitCode is nil if no process ran to an end.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	// Used is peak memory and mean CPU.
+	Used Load `json:"used,omitzero"`
+	// Ended may be left out of a result that is reported at once.
+	Ended time.Time `json:"ended,omitzero"`
+}
+
+// Attempt is one try at a task.
+type Attempt struct {
+	AttemptID
+	Outcome
+	Round int    `json:"round,omitempty"`
+	Node  string `json:"node"`
+	// Queued, Started and Ended are on the dispatcher's clock.
+	Queued  time.Time `json:"queued"`
+	Started time.Time `json:"started"`
+	// Stop is Cancelled or Preempted once the attempt has been told to stop.
+	Stop State `json:"stop,omitempty"`
+}
+
+// Note is a line in the log of a run.
+type Note struct {
+	Run    string    `json:"run"`
+	Number int       `json:"number"`
+	Round  int       `json:"round,omitempty"`
+	At     time.Time `json:"at"`
+	Task   string    `json:"task,omitempty"`
+	Text   string    `json:"text"`
+	// Refusal is set if the task failed for this reason without starting.
+	Refusal bool `json:"refusal,omitempty"`
+}
+
+// Job is an attempt to carry out.
+type Job struct {
+	AttemptID
+	Node     string
+	Workflow *Workflow
+	Spec     *Task
+	// Leased is set if another attempt would follow this one's loss. A node that is cut off must
+	// then stop it before Lose is called.
+	Leased bool
+}
