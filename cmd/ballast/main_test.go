@@ -42,7 +42,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// field FILE PATH VALUE... checks a JSON file. A path such as steps.0.wave may end in # for a
+// field FILE PATH VALUE... checks a JSON file. A path such as steps.0.wave may end in len for a
 // length, and the value of what is not there is "absent".
 func field(ts *testscript.TestScript, _ bool, args []string) {
 	var document any
@@ -64,7 +64,7 @@ func lookUp(value any, path []string) string {
 			return lookUp(member, path[1:])
 		}
 	case []any:
-		if path[0] == "#" {
+		if path[0] == "len" {
 			return strconv.Itoa(len(v))
 		}
 		if i, err := strconv.Atoi(path[0]); err == nil && i < len(v) {

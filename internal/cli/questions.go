@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -77,9 +76,6 @@ func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
 	report, err := failover.CheckDomains(ctx, c, failover.Options{})
 	if err != nil {
 		return answer{}, err
-	}
-	if len(report.Domains) == 0 {
-		return answer{}, errors.New("--domains: no node names a fault domain")
 	}
 	document := struct {
 		versioned

@@ -162,7 +162,7 @@ func (p planPage) bars(g *group, nodes []*plan.NodeLoads) {
 		}
 		return t
 	}
-	p.table(2, build(p.barWidth(build(0), len(sides))))
+	p.table(build(p.barWidth(build(0), len(sides))))
 }
 
 func (m meter) tone(level float64, after bool) tone {
@@ -218,5 +218,5 @@ func (p planPage) histogram(g *group) {
 		}
 		return t
 	}
-	p.table(2, build(p.barWidth(build(0), len(sides))))
+	p.table(build(p.barWidth(build(0), len(sides))))
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,15 +44,23 @@ func anyNodes(n int) string {
 // breaks it and what to do, and then the details.
 func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	p := newPage(s, c)
-	loss := "the loss of " + anyNodes(r.Reserve)
-	if r.Reserve > 1 {
-		loss += " at once"
+	q := question{loss: anyNodes(r.Reserve), fatal: "the loss of " + count(r.Reserve, "node") + " can be fatal", uncovered: len(r.Uncovered)}
+	switch r.Reserve {
+	case 0:
+		q.fatal = "there is too little room even with no failure"
+	case 1:
+		q.fatal = "the loss of one node can be fatal"
 	}
-	p.verdict(&r.Outcome, loss, len(r.Uncovered))
-	p.details(&r.Outcome)
+	for i := range r.Groups {
+		if len(r.Groups) > 1 && r.Groups[i].Verdict == r.Verdict {
+			q.groups = append(q.groups, r.Groups[i].Name)
+		}
+	}
+	p.verdict(&r.Outcome, q)
 	if len(r.Groups) > 1 {
 		p.checkedGroups(r.Groups)
 	}
+	p.details(&r.Outcome)
 	p.degraded(r.Degraded, "Could run degraded")
 	p.uncovered(r.Uncovered)
 	if r.Classic != nil {
@@ -66,31 +75,49 @@ func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	return p.flush()
 }
 
-// verdict writes the answer about a loss, why, and what to do.
-func (p *page) verdict(o *failover.Outcome, loss string, uncovered int) {
+// question holds the words in which a verdict answers.
+type question struct {
+	// loss names the nodes that fail, and fatal says that it is not survived.
+	loss, fatal string
+	// groups names those that have the verdict, if there are several groups.
+	groups    []string
+	uncovered int
+	// planned is set when a restart plan follows.
+	planned bool
+}
+
+// verdict writes the answer to a question, why, and what to do.
+func (p *page) verdict(o *failover.Outcome, q question) {
 	l := lookOf(o.Verdict)
-	answer := func(text string) { p.hang(0, l.mark(), l.tone.of(l.word+":"), strong.of(text)) }
-	switch o.Verdict {
-	case failover.Survives:
-		answer("everything protected can restart after " + loss + ".")
-		if uncovered > 0 {
-			p.say(2, plain.f("That leaves out %s, listed below.", count(uncovered, "unprotected service")))
-		}
-		p.order(o.AnyOrder)
-	case failover.Fails:
-		answer("the cluster cannot be relied on to survive " + loss + ".")
+	answer := func(text string) { p.hang(0, l.mark(), l.tone.of(l.word+":"), strong.of(text+".")) }
+	switch groups := p.some(q.groups, 2); {
+	case o.Verdict == failover.Survives:
+		answer("everything protected can restart after the loss of " + q.loss)
+		p.provisos(o.AnyOrder, q)
+	case o.Verdict == failover.Fails && groups != "":
+		answer(q.fatal + " in " + groups)
+	case o.Verdict == failover.Fails:
+		answer(q.fatal)
 	default:
-		answer("it is not proved that the cluster survives " + loss + ".")
+		answer(fmt.Sprintf("it is not proved that %s can lose %s", cmp.Or(groups, "the cluster"), q.loss))
 	}
 	p.cause(o)
 }
 
-func (p *page) order(anyOrder bool) {
-	if anyOrder {
-		p.say(2, plain.of("Restarts may come in any order, each on any node where it fits."))
-		return
+// provisos says what a yes leaves out, and what it depends on.
+func (p *page) provisos(anyOrder bool, q question) {
+	if q.uncovered > 0 {
+		p.say(2, plain.f("That leaves out %s, listed below.", count(q.uncovered, "unprotected service")))
 	}
-	p.say(2, plain.of("The restart order may matter: a platform's own choice could strand a replica. --lose NODE prints a plan that works."))
+	const matters = "The restart order may matter, as a platform's own choice could strand a replica."
+	switch {
+	case anyOrder:
+		p.say(2, plain.of("Restarts may come in any order, each on any node where it fits."))
+	case q.planned:
+		p.say(2, plain.of(matters), plain.of("The plan below works."))
+	default:
+		p.say(2, plain.of(matters), plain.of("--lose NODE prints a plan that works."))
+	}
 }
 
 // cause writes which failure is fatal or what prevents a proof, and the advice.
@@ -101,7 +128,7 @@ func (p *page) cause(o *failover.Outcome) {
 	case o.Verdict == failover.Unknown && len(o.Unknown) == 1:
 		p.say(2, plain.f("Why: %s.", o.Unknown[0]))
 	case o.Verdict == failover.Unknown && len(o.Unknown) > 1:
-		p.say(2, plain.f("Why: %s, and %s below.", o.Unknown[0], count(len(o.Unknown)-1, "more reason")))
+		p.say(2, plain.f("Why: %s (and %s below).", o.Unknown[0], count(len(o.Unknown)-1, "more reason")))
 	}
 	if o.Advice != "" {
 		p.say(2, plain.of(sentence(strings.TrimSuffix(o.Advice, "."))))
@@ -118,7 +145,7 @@ func (p *page) fatal(example *failover.Counterexample) string {
 		stranded = append(stranded, p.replicaName(s.Service, s.Partition))
 	}
 	switch stranded = slices.Compact(stranded); {
-	case len(stranded) == 0:
+	case len(stranded) == 0, len(stranded) == 1 && strings.HasPrefix(example.Shortfall.Text, stranded[0]+" "):
 		return fmt.Sprintf("%s, %s.", failure, example.Shortfall.Text)
 	case len(stranded) > 2:
 		stranded = []string{count(len(example.Stranded), "replica")}
@@ -150,7 +177,7 @@ func (p *page) gist(o *failover.Outcome) string {
 	case o.Counterexample != nil:
 		return o.Counterexample.Shortfall.Text
 	case len(o.Unknown) > 1:
-		return fmt.Sprintf("%s, and %s", o.Unknown[0], count(len(o.Unknown)-1, "more reason"))
+		return "for " + count(len(o.Unknown), "reason")
 	case len(o.Unknown) == 1:
 		return o.Unknown[0]
 	case o.AnyOrder:
@@ -177,7 +204,7 @@ func (p *page) checkedGroups(groups []failover.Group) {
 		g := &shown[i]
 		t.add(lookOf(g.Verdict).cell(), plain.of(g.Name), plain.of(count(len(g.Nodes), "node")), faint.of(p.gist(&g.Outcome)))
 	}
-	p.table(2, &t)
+	p.table(&t)
 	p.more(2, left, "group")
 }
 

@@ -19,9 +19,26 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 		state += ", a false alarm"
 	case c.State == failover.OK && exact == failover.Fails:
 		state += ", as they see only memory"
+	case c.State == failover.OK && exact == failover.Unknown:
+		state += ", which is no proof here"
 	}
-	p.say(0, strong.of(title), plain.of(state),
-		faint.f("(slot: simple %s, full %s; proof: simple %s, full %s).", c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull))
+	by := map[failover.Result][]string{}
+	for i, result := range []failover.Result{c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull} {
+		by[result] = append(by[result], []string{"slot simple", "slot full", "proof simple", "proof full"}[i])
+	}
+	var results string
+	switch passed := by[failover.Pass]; {
+	case len(passed) == 0:
+		results = "none passes"
+	case len(by[failover.Fail]) == 0:
+		results = "none fails"
+	default:
+		results = join(passed) + agree(len(passed), " passes", " pass")
+	}
+	if skipped := by[failover.Skipped]; len(skipped) > 0 {
+		results += "; " + join(skipped) + " skipped"
+	}
+	p.say(0, strong.of(title), plain.of(state), faint.f("(%s).", results))
 }
 
 // working writes the arithmetic of a group's classic checks.
@@ -40,7 +57,7 @@ func (p *page) working(g *failover.Group, named bool) {
 	for _, h := range hosts {
 		t.add(plain.of(h.Name), memory(h.Available), slots(h.UsedSlots), slots(h.TotalSlots), memory(h.HAMemory), memory(h.Additional))
 	}
-	p.table(2, &t)
+	p.table(&t)
 	p.more(2, left, "host")
 
 	p.blank()
@@ -55,9 +72,9 @@ func (p *page) working(g *failover.Group, named bool) {
 	for i := range sets {
 		sums(strings.Join(sets[i].Failed, ", "), &sets[i].Sums)
 	}
-	p.table(2, &t)
+	p.table(&t)
 	p.more(2, left, "failure set")
-	p.say(2, faint.of("The slot check passes when used ≤ slots, and the proof when orphaned ≤ additional."))
+	p.say(2, faint.of("Slot passes when used ≤ slots, and proof when orphaned ≤ additional."))
 }
 
 func resultCell(r failover.Result) span {

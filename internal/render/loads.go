@@ -121,9 +121,9 @@ func (p planPage) spread(g *group, m compared) {
 	}
 	switch t := m.trigger; {
 	case t.Held != "":
-		words = append(words, plain.f("Out of balance, as %s; but %s.", t.Reason, t.Held))
+		words = append(words, plain.f("Out of balance, but %s.", t.Held), faint.of(sentence(t.Reason)))
 	case !t.Triggered && m.Moved == 0:
-		words = append(words, faint.f("Not balanced, as %s.", t.Reason))
+		words = append(words, faint.f("Left alone: %s.", t.Reason))
 	case t.Triggered && m.Moved > 0 && !m.Defragmented:
 		words = append(words, faint.of(p.bounds(m.Spread)))
 	}
@@ -177,7 +177,7 @@ func (p planPage) otherNodes(groups []*group) {
 	p.heading("Outside balancing", faint.of("("+count(len(t.rows), "node")+")"))
 	var left int
 	t.rows, left = first(p.page, t.rows, mostNodes/2)
-	p.table(2, &t)
+	p.table(&t)
 	p.more(2, left, "node")
 }
 

@@ -180,14 +180,15 @@ func (t *table) widths() []int {
 }
 
 // table writes a table. A last cell that does not fit goes below its row.
-func (p *page) table(indent int, t *table) {
+func (p *page) table(t *table) {
 	widths := t.widths()
 	for _, row := range t.rows {
-		p.row(indent, t.align, widths, row)
+		p.row(t.align, widths, row)
 	}
 }
 
-func (p *page) row(indent int, align string, widths []int, row []span) {
+func (p *page) row(align string, widths []int, row []span) {
+	const indent = 2
 	var line strings.Builder
 	column, pad := 0, indent
 	for i, cell := range row {

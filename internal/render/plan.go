@@ -42,8 +42,11 @@ func (p planPage) conclusion(groups []*group) {
 	}
 	switch {
 	case len(p.Steps) > 0:
-		waves := p.Steps[len(p.Steps)-1].Wave - p.Steps[0].Wave + 1
-		p.hang(0, label, strong.f("%s in %s", count(len(p.Steps), "step"), count(waves, "wave")), plain.of(p.work(groups)), plain.of(outcome))
+		size := count(len(p.Steps), "step")
+		if waves := p.Steps[len(p.Steps)-1].Wave; waves > 1 {
+			size += " in " + count(waves, "wave")
+		}
+		p.hang(0, label, strong.of(size), plain.of(p.work(groups)), plain.of(outcome))
 	case !p.OK():
 		p.hang(0, label, strong.of("No steps."), plain.of(outcome))
 	case len(p.Triggers) == 0:
@@ -187,14 +190,14 @@ func (p planPage) failover() {
 	for _, g := range f.Groups {
 		byVerdict.add(g.Name, verdicts(g.Before, g.After))
 	}
-	topic := plain.f("The loss of %s:", anyNodes(f.Reserve))
+	topic := plain.f("Losing %s:", anyNodes(f.Reserve))
 	if len(byVerdict.order) < 2 {
 		p.hang(0, look.mark(), topic, look.tone.of(verdicts(f.Before, f.After)+"."))
 		return
 	}
 	p.hang(0, look.mark(), topic)
 	for _, verdict := range byVerdict.order {
-		p.hang(2, plain.of(verdict+":"), plain.of(p.some(byVerdict.names[verdict], 3)))
+		p.say(2, plain.of(p.some(byVerdict.names[verdict], 3)+":"), plain.of(verdict+"."))
 	}
 }
 
@@ -250,7 +253,7 @@ func (p planPage) steps() {
 		if i == 0 || step.Wave != shown[i-1].Wave {
 			p.waveHeading(step.Wave, sizes[step.Wave], i > 0)
 		}
-		p.row(2, t.align, widths, t.rows[i])
+		p.row(t.align, widths, t.rows[i])
 	}
 	p.more(2, left, "step")
 }

@@ -40,8 +40,7 @@ func Tolerance(s Screen, c *cluster.Cluster, r *failover.ToleranceReport, verdic
 // Domains writes whether a cluster survives the loss of each fault domain.
 func Domains(s Screen, c *cluster.Cluster, r *failover.DomainReport) error {
 	p := newPage(s, c)
-	p.verdict(&r.Outcome, "the loss of any one fault domain", 0)
-	p.details(&r.Outcome)
+	p.verdict(&r.Outcome, question{loss: "any one fault domain", fatal: "the loss of one fault domain can be fatal"})
 	p.heading("Fault domains")
 	domains := slices.Clone(r.Domains)
 	slices.SortStableFunc(domains, func(a, b failover.Domain) int { return worstFirst(a.Verdict, b.Verdict) })
@@ -55,15 +54,17 @@ func Domains(s Screen, c *cluster.Cluster, r *failover.DomainReport) error {
 		}
 		t.add(lookOf(d.Verdict).cell(), plain.of(d.Path), plain.of(count(len(d.Nodes), "node")), faint.of(gist))
 	}
-	p.table(2, &t)
+	p.table(&t)
 	p.more(2, left, "domain")
+	p.details(&r.Outcome)
 	return p.flush()
 }
 
 // Loss writes whether a cluster survives the loss of some nodes, and the restart plan.
 func Loss(s Screen, c *cluster.Cluster, r *failover.LossReport) error {
 	p := newPage(s, c)
-	p.verdict(&r.Outcome, "the loss of "+p.some(r.Failed, 4), len(r.Uncovered))
+	failed := p.some(r.Failed, 4)
+	p.verdict(&r.Outcome, question{loss: failed, fatal: "the loss of " + failed + " is fatal", uncovered: len(r.Uncovered), planned: true})
 	p.details(&r.Outcome)
 	if len(r.Restarts) > 0 {
 		p.heading("Restart plan", faint.of("("+count(len(r.Restarts), "step")+")"))
@@ -82,7 +83,7 @@ func Loss(s Screen, c *cluster.Cluster, r *failover.LossReport) error {
 			t.add(plain.of(action), accent.of(p.replicaName(restart.Service, restart.Partition)),
 				plain.of(restart.From), plain.of("→"), plain.of(restart.To))
 		}
-		p.table(2, &t)
+		p.table(&t)
 		p.more(2, left, "step")
 	}
 	p.degraded(r.Degraded, "Runs degraded")
@@ -113,7 +114,7 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 	p.hang(0, lookOf(verdict).mark(), strong.of(answer),
 		plain.f("(%s), with a reserve of %s kept.", strings.Join(sizes, ", "), count(c.Settings.FailuresToSurvive(), "node")))
 	if r.Reason != "" {
-		p.say(2, plain.f("Why: %s.", r.Reason))
+		p.say(2, plain.f("The limit: %s.", r.Reason))
 	}
 	if len(r.Nodes) > 0 {
 		p.heading("Where they go")
@@ -123,7 +124,7 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 		for _, name := range shown {
 			t.add(plain.of(name), plain.of(number(r.Nodes[name])))
 		}
-		p.table(2, &t)
+		p.table(&t)
 		p.more(2, left, "node")
 	}
 	return p.flush()

@@ -32,6 +32,8 @@ func Load(args []string, opts Options) (*cluster.Cluster, []string, error) {
 		if slices.Contains(args[:i], arg) {
 			return nil, nil, fmt.Errorf("%s is given twice", arg)
 		}
+	}
+	for _, arg := range args {
 		if err := l.load(arg); err != nil {
 			return nil, nil, err
 		}

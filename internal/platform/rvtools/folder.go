@@ -17,7 +17,6 @@ import (
 	"github.com/ballast/ballast/cluster"
 )
 
-
 // IsSheetFile reports whether a file is named like one of the CSV files of an export.
 func IsSheetFile(name string) bool {
 	return slices.ContainsFunc(layouts, func(l *layout) bool { return l.isFile(name) })

@@ -27,7 +27,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"byte-order mark": func(s string) string { return "\ufeff" + s },
 		"titles":          func(s string) string { return "sep=,\nHost\nThe 19\" racks; all of them\n\n" + s },
 		"totals":          func(s string) string { return s + "Total,,,20480\n" },
-		"header again":    func(s string) string { return s + s[:strings.Index(s, "\n")] },
+		"header again":    func(s string) string { return s + strings.Split(s, "\n")[0] },
 		"letter case":     replace("Memory", "MEMORY", "Host", "host", "poweredOn", "Powered On"),
 		"thousands":       replace("4096", `"4,096"`, "16384", "16.384", "65536", "65\u00a0536"),
 		"decimals":        replace("4096", "4096.0", "16384", `"16.384,00"`, "65536", "6.5536E+4"),

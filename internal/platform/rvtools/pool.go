@@ -14,17 +14,19 @@ type pool struct {
 	hosts []*host
 }
 
-// standalone reports whether the pool is a host that is known to be in no cluster.
-func (p *pool) standalone() bool { return p.cluster == "" && !p.hosts[0].standIn }
+func (p *pool) standalone() bool { return p.cluster == "" }
 
 // groupHosts sorts hosts into pools, and gives hosts and pools names that do not repeat.
 func (inv *inventory) groupHosts(vHostNamesClusters bool) {
 	// Hosts that say most about their place go first, so that the others can join them.
 	hosts := slices.Clone(inv.hosts)
-	vagueness := func(h *host) int { return 2*isEmpty(h.vCenter) + isEmpty(h.datacenter) }
+	vagueness := func(h *host) int { return 4*isEmpty(h.cluster) + 2*isEmpty(h.vCenter) + isEmpty(h.datacenter) }
 	slices.SortStableFunc(hosts, func(a, b *host) int { return vagueness(a) - vagueness(b) })
 	byName := map[string][]*pool{}
 	for _, h := range hosts {
+		if h.standIn && h.cluster == "" && inv.standInEverywhere(h) {
+			continue
+		}
 		key := strings.ToLower(h.cluster)
 		fitting := slices.DeleteFunc(slices.Clone(byName[key]), func(p *pool) bool { return !p.agrees(h.place) })
 		if len(fitting) > 1 || h.cluster == "" && h.listedVMs == 0 && !vHostNamesClusters {
@@ -45,6 +47,24 @@ func (inv *inventory) groupHosts(vHostNamesClusters bool) {
 	for _, p := range inv.pools {
 		p.checkCount()
 	}
+}
+
+// standInEverywhere puts a stand-in of no known cluster into each cluster that it could be in, so that none of
+// them is called safe. It reports whether there is any.
+func (inv *inventory) standInEverywhere(standIn *host) bool {
+	said := standIn.place
+	for _, p := range inv.pools {
+		if p.standalone() || !p.agrees(said) {
+			continue
+		}
+		h := standIn
+		if standIn.pool != nil {
+			h = new(*standIn)
+			inv.hosts = append(inv.hosts, h)
+		}
+		h.pool, h.cluster, p.hosts = p, p.cluster, append(p.hosts, h)
+	}
+	return standIn.pool != nil
 }
 
 func isEmpty(text string) int { return 1 - min(len(text), 1) }

@@ -180,9 +180,15 @@ func TestMissingDataIsNeverZero(t *testing.T) {
 }
 
 func TestVMWithoutHostStaysInItsCluster(t *testing.T) {
-	c := mustRead(t, sheets{"vInfo": twoVMs + "x,poweredOn,1,1024,prod,\ny,poweredOn,1,1024,,\n", "vHost": twoHosts})
-	equal(t, "homes", c.homes("web"), "a, b, unknown host (1)")
-	equal(t, "a VM of no cluster is still protected", c.vm("y").Unprotected, false)
+	c := mustRead(t, sheets{"vInfo": twoVMs + "x,poweredOn,1,1024,test,\n", "vHost": twoHosts + "t,test,8,1,9\n"})
+	equal(t, "homes", c.homes("x"), "t, unknown host")
+	equal(t, "the other cluster", c.homes("web"), "a, b")
+}
+
+func TestVMWithoutHostOrClusterCouldBeInAny(t *testing.T) {
+	c := mustRead(t, sheets{"vInfo": twoVMs + "x,poweredOn,1,1024,,\n", "vHost": twoHosts + "t,test,8,1,9\n"})
+	equal(t, "incomplete", c.incomplete(), "unknown host (prod), unknown host (test)")
+	equal(t, "homes", c.homes("web"), "a, b, unknown host (prod)")
 }
 
 func TestHostNamesJoin(t *testing.T) {

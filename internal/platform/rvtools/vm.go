@@ -15,7 +15,7 @@ type vm struct {
 	memoryMiB, cpus float64
 	usedMHz         float64
 	running         bool
-	// ignored is set for templates and placeholders, which never run.
+	// ignored is set for what never runs: templates, placeholders and lost VMs on no host.
 	ignored      bool
 	disconnected bool
 	unprotected  bool
@@ -47,7 +47,9 @@ func (v *vm) readState(r row) {
 		v.disconnected = true
 	case "orphaned", "inaccessible", "invalid":
 		v.unmodelled = append(v.unmodelled, "vCenter reports it as "+state)
-		v.unprotected = v.unprotected || !v.running // nothing can start it
+		if !v.running { // and nothing can start it
+			v.unprotected, v.ignored = true, v.hostName == ""
+		}
 	}
 	if state := r.keyword(colFaultTolerance); state != "" && state != "notconfigured" {
 		v.unmodelled = append(v.unmodelled, "vSphere Fault Tolerance")
