@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ type HeadroomReport struct {
 const (
 	// mostNewcomers is the most replicas whose placement is tried.
 	mostNewcomers = 100_000
-	// placementWork bounds the search for a better placement than the even one. Each layout that is
+	// placementWork bounds the search for a better placement than the plain ones. Each layout that is
 	// tried costs as much as it has replicas, so a small cluster gets thousands of tries.
 	placementWork = 500_000
 )
@@ -65,8 +66,8 @@ func Headroom(ctx context.Context, c *cluster.Cluster, load cluster.Amounts, con
 	case bySlots == packing.Plenty:
 		report.Unlimited, report.Exact, report.Reason = true, true, "no capacity limits them"
 	default:
-		h.evenly = spread(slots, min(bySlots, mostNewcomers, int64(cluster.MaxReplicas-len(base.model.Start))))
-		h.count(ctx, report, int(bySlots))
+		h.most = int(min(bySlots, mostNewcomers, int64(cluster.MaxReplicas-len(base.model.Start))))
+		h.count(ctx, report, slots, int(bySlots))
 	}
 	return report, h.err
 }
@@ -84,15 +85,15 @@ type headroom struct {
 	cluster  *cluster.Cluster
 	newcomer cluster.Service
 	workers  int
-	// evenly lists a node for each new replica, so that any prefix leaves the nodes with even room.
-	evenly []int32
-	work   int
-	err    error
+	// most is the largest number that is tried.
+	most int
+	work int
+	err  error
 }
 
 // count narrows the answer from both sides. Replicas that are waiting can go wherever each failure
 // leaves room, so if that many fail, every placement of them does.
-func (h *headroom) count(ctx context.Context, report *HeadroomReport, atMost int) {
+func (h *headroom) count(ctx context.Context, report *HeadroomReport, slots []int64, atMost int) {
 	verdict := func(n int, placed []int32) survival.Verdict {
 		t, err := h.with(n)
 		if h.err = errors.Join(h.err, err); err != nil || ctx.Err() != nil {
@@ -100,13 +101,17 @@ func (h *headroom) count(ctx context.Context, report *HeadroomReport, atMost int
 		}
 		return t.decide(ctx, placed).Verdict
 	}
-	end := len(h.evenly) + 1
-	fit := firstFalse(1, end, func(n int) bool { return verdict(n, h.evenly[:n]) == survival.Survives }) - 1
-	if fails := firstFalse(fit+1, end, func(n int) bool { return verdict(n, nil) != survival.Fails }); fails < end {
+	var best []int32
+	end := h.most + 1
+	for _, nodes := range [][]int32{crowd(slots, h.most), spread(slots, h.most)} {
+		if fit := firstFalse(len(best)+1, end, func(n int) bool { return verdict(n, nodes[:n]) == survival.Survives }) - 1; fit > len(best) {
+			best = nodes[:fit]
+		}
+	}
+	if fails := firstFalse(len(best)+1, end, func(n int) bool { return verdict(n, nil) != survival.Fails }); fails < end {
 		atMost = fails - 1
 	}
-	best := h.evenly[:fit]
-	for len(best) < min(atMost, len(h.evenly)) && h.err == nil {
+	for len(best) < min(atMost, h.most) && h.err == nil {
 		var t *trial
 		if t, h.err = h.with(len(best) + 1); h.err != nil {
 			return
@@ -129,11 +134,25 @@ func (h *headroom) count(ctx context.Context, report *HeadroomReport, atMost int
 	}
 }
 
-// spread deals replicas out to the nodes with most slots left.
-func spread(slots []int64, count int64) (nodes []int32) {
-	for len(nodes) < int(count) {
+// crowd fills the nodes with fewest slots first, which keeps large rooms for large replicas.
+func crowd(slots []int64, count int) (nodes []int32) {
+	order := make([]int32, len(slots))
+	for i := range order {
+		order[i] = int32(i)
+	}
+	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(slots[a], slots[b]) })
+	for _, node := range order {
+		nodes = append(nodes, slices.Repeat([]int32{node}, int(min(slots[node], int64(count-len(nodes)))))...)
+	}
+	return nodes
+}
+
+// spread deals replicas out to the nodes with most slots left, which keeps any one loss small.
+func spread(slots []int64, count int) (nodes []int32) {
+	slots = slices.Clone(slots)
+	for len(nodes) < count {
 		most := slices.Max(slots)
-		for node := 0; node < len(slots) && len(nodes) < int(count); node++ {
+		for node := 0; node < len(slots) && len(nodes) < count; node++ {
 			if slots[node] == most {
 				slots[node], nodes = most-1, append(nodes, int32(node))
 			}

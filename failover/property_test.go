@@ -130,7 +130,7 @@ func TestToleranceEqualsTheTwins(t *testing.T) {
 			t.Fatal(err)
 		}
 		w := newTwin(c)
-		if got.Failures >= 0 && !w.survives(got.Failures) || got.Exact && w.survives(got.Failures+1) || !got.Exact && got.Failures >= 0 {
+		if got.Failures >= 0 && !w.survives(got.Failures) || w.survives(got.AtMost+1) || !got.Exact && got.Failures >= 0 {
 			t.Fatalf("seed %d: got %+v", seed, got)
 		}
 	}

@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"slices"
 	"sort"
 
 	"github.com/ballast/ballast/cluster"
@@ -15,8 +14,9 @@ type ToleranceReport struct {
 	// Failures is the most nodes whose loss is proved to be survived, whichever they are. It is -1
 	// when not even the loss of none is.
 	Failures int `json:"failures"`
-	// Exact is set when one more failure is proved fatal. Otherwise Failures is a lower bound.
-	Exact bool `json:"exact"`
+	// AtMost is proved too: one failure more than that can be fatal. Exact is set when the two are equal.
+	AtMost int  `json:"atMost"`
+	Exact  bool `json:"exact"`
 	// Next is the outcome of one more failure.
 	Next Outcome `json:"next"`
 }
@@ -27,16 +27,23 @@ func Tolerance(ctx context.Context, c *cluster.Cluster, opts Options) (*Toleranc
 	if err != nil {
 		return nil, err
 	}
-	// Quick tries find a floor, and only the reserves just above it get all the time they need.
-	reserve := firstFalse(0, len(c.Nodes), func(reserve int) bool {
-		decisions := survival.New(m, reserve).Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, Bounded: true})
-		return !slices.ContainsFunc(decisions, func(d survival.Decision) bool { return d.Verdict != survival.Survives })
-	})
+	quick := func(reserve int) (verdict survival.Verdict) {
+		for _, d := range survival.New(m, reserve).Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, Bounded: true}) {
+			verdict = max(verdict, d.Verdict)
+		}
+		return verdict
+	}
+	// Quick tries find a floor and a ceiling. Only the reserves just above the floor get more time.
+	reserve := firstFalse(0, len(c.Nodes), func(reserve int) bool { return quick(reserve) == survival.Survives })
+	fatal := firstFalse(reserve, len(c.Nodes), func(reserve int) bool { return quick(reserve) != survival.Fails })
 	for ; ; reserve++ {
 		checker := survival.New(m, reserve)
 		next := worst(groupOutcomes(m, checker, checker.Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers})))
+		if next.Verdict == Fails {
+			fatal = reserve
+		}
 		if next.Verdict != Survives {
-			return &ToleranceReport{Failures: reserve - 1, Exact: next.Verdict == Fails, Next: next}, nil
+			return &ToleranceReport{Failures: reserve - 1, AtMost: fatal - 1, Exact: fatal == reserve, Next: next}, nil
 		}
 	}
 }

@@ -49,6 +49,8 @@ func (s *solver) reset() {
 	if s.copied != s.edition {
 		s.copied, s.tasks = s.edition, s.tasks[:0]
 		s.spots, s.free = append(s.spots[:0], s.layout...), append(s.free[:0], s.rooms...)
+		s.before.Settle(s.layout)
+		s.after.Settle(s.layout)
 	}
 	for i := range s.tasks {
 		s.undo(&s.tasks[i])

@@ -46,6 +46,7 @@ func (s *survey) take(g *group, anyOrder bool) {
 	s.counts, s.weights = zeroed(s.counts, len(g.tiers)*s.columns()), zeroed(s.weights, len(g.tiers)*s.columns())
 	s.hazards = zeroed(s.hazards, s.columns())
 	clear(s.steady)
+	s.judge.Settle(s.layout)
 	s.measureInflow()
 	for _, partition := range g.partitions {
 		p, pt := &s.m.Partitions[partition], &s.parts[partition]

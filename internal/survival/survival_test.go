@@ -254,3 +254,21 @@ services: [{name: s, load: {memory: 4}, constraint: NodeName != barred, placemen
 		}
 	}
 }
+
+// A topology rule guards arrivals, and the moves of a layout are not arrivals but the past.
+func TestAMovedReplicaDoesNotExcuseARestart(t *testing.T) {
+	m := parse(t, `
+nodes:
+  - {name: a, capacity: {memory: 9}, labels: {zone: x}}
+  - {name: b, capacity: {memory: 9}, labels: {zone: y}}
+  - {name: c, capacity: {memory: 9}, labels: {zone: z}}
+services: [{name: s, load: {memory: 1}, placement: [a]}, {name: t, ha: false, placement: [b]}, {name: u, ha: false, placement: [b]}]
+topology: [{services: [s], avoid: [t, u], label: zone}]`)
+	c := New(m, 1)
+	if got := c.Assess(t.Context(), m.Start).Verdict(); got != Survives {
+		t.Errorf("with a zone to spare: got %s", got)
+	}
+	if got := c.Assess(t.Context(), rule.Layout{{Node: 0}, {Node: 1}, {Node: 2}}).Verdict(); got != Fails {
+		t.Errorf("with none: got %s", got)
+	}
+}
