@@ -51,11 +51,7 @@ func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	case 1:
 		q.fatal = "the loss of one node can be fatal"
 	}
-	for i := range r.Groups {
-		if len(r.Groups) > 1 && r.Groups[i].Verdict == r.Verdict {
-			q.groups = append(q.groups, r.Groups[i].Name)
-		}
-	}
+	q.groups = groupsWith(r.Verdict, r.Groups)
 	p.verdict(&r.Outcome, q)
 	if len(r.Groups) > 1 {
 		p.checkedGroups(r.Groups)
@@ -75,12 +71,24 @@ func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	return p.flush()
 }
 
+// groupsWith names the groups that have a verdict. It is empty if the cluster is one group.
+func groupsWith(verdict failover.Verdict, groups []failover.Group) string {
+	having := slices.DeleteFunc(slices.Clone(groups), func(g failover.Group) bool { return g.Verdict != verdict })
+	switch {
+	case len(groups) < 2:
+		return ""
+	case len(having) == 1:
+		return having[0].Name
+	}
+	return fmt.Sprintf("%s of %s", number(len(having)), count(len(groups), "group"))
+}
+
 // question holds the words in which a verdict answers.
 type question struct {
 	// loss names the nodes that fail, and fatal says that it is not survived.
 	loss, fatal string
 	// groups names those that have the verdict, if there are several groups.
-	groups    []string
+	groups    string
 	uncovered int
 	// planned is set when a restart plan follows.
 	planned bool
@@ -90,16 +98,16 @@ type question struct {
 func (p *page) verdict(o *failover.Outcome, q question) {
 	l := lookOf(o.Verdict)
 	answer := func(text string) { p.hang(0, l.mark(), l.tone.of(l.word+":"), strong.of(text+".")) }
-	switch groups := p.some(q.groups, 2); {
+	switch {
 	case o.Verdict == failover.Survives:
 		answer("everything protected can restart after the loss of " + q.loss)
 		p.provisos(o.AnyOrder, q)
-	case o.Verdict == failover.Fails && groups != "":
-		answer(q.fatal + " in " + groups)
+	case o.Verdict == failover.Fails && q.groups != "":
+		answer(q.fatal + " in " + q.groups)
 	case o.Verdict == failover.Fails:
 		answer(q.fatal)
 	default:
-		answer(fmt.Sprintf("it is not proved that %s can lose %s", cmp.Or(groups, "the cluster"), q.loss))
+		answer(fmt.Sprintf("it is not proved that %s can lose %s", cmp.Or(q.groups, "the cluster"), q.loss))
 	}
 	p.cause(o)
 }
@@ -145,7 +153,7 @@ func (p *page) fatal(example *failover.Counterexample) string {
 		stranded = append(stranded, p.replicaName(s.Service, s.Partition))
 	}
 	switch stranded = slices.Compact(stranded); {
-	case len(stranded) == 0, len(stranded) == 1 && strings.HasPrefix(example.Shortfall.Text, stranded[0]+" "):
+	case len(stranded) == 0, example.Shortfall.Rule != cluster.RuleCapacity: // the text names the replica
 		return fmt.Sprintf("%s, %s.", failure, example.Shortfall.Text)
 	case len(stranded) > 2:
 		stranded = []string{count(len(example.Stranded), "replica")}

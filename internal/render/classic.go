@@ -18,7 +18,7 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 	case c.State == failover.Overcommitted && exact == failover.Survives:
 		state += ", a false alarm"
 	case c.State == failover.OK && exact == failover.Fails:
-		state += ", as they see only memory"
+		state += ", which is wrong here"
 	case c.State == failover.OK && exact == failover.Unknown:
 		state += ", which is no proof here"
 	}

@@ -123,7 +123,7 @@ func (p planPage) spread(g *group, m compared) {
 	case t.Held != "":
 		words = append(words, plain.f("Out of balance, but %s.", t.Held), faint.of(sentence(t.Reason)))
 	case !t.Triggered && m.Moved == 0:
-		words = append(words, faint.f("Left alone: %s.", t.Reason))
+		words = append(words, faint.f("Needs no balancing: %s.", t.Reason))
 	case t.Triggered && m.Moved > 0 && !m.Defragmented:
 		words = append(words, faint.of(p.bounds(m.Spread)))
 	}

@@ -83,7 +83,7 @@ func (p planPage) work(groups []*group) string {
 		phase plan.Phase
 		aim   string
 	}{
-		{plan.PhasePlace, "place or drop replicas"},
+		{plan.PhasePlace, p.placeAim()},
 		{plan.PhaseRepair, p.repairAim()},
 		{plan.PhaseFailover, "restore the failover reserve"},
 		{plan.PhaseBalance, p.balanceAim(groups)},
@@ -96,6 +96,24 @@ func (p planPage) work(groups []*group) string {
 		}
 	}
 	return "(" + strings.Join(aims, ", ") + ")."
+}
+
+func (p planPage) placeAim() string {
+	var places, drops bool
+	for _, step := range p.Steps {
+		if step.Phase == plan.PhasePlace {
+			places, drops = places || step.Action == plan.Add || step.Action == plan.Move, drops || step.Action == plan.Drop
+		}
+	}
+	switch {
+	case places && drops:
+		return "place and drop replicas"
+	case places:
+		return "place replicas"
+	case drops:
+		return "drop replicas"
+	}
+	return "hand over from lost primaries"
 }
 
 func (p planPage) repairAim() string {

@@ -113,5 +113,8 @@ func nextRecord(reader *csv.Reader, from origin) (record, error) {
 		return record{}, fmt.Errorf("%s: %w", from, err)
 	}
 	line, _ := reader.FieldPos(0)
+	if line == 1 && slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\r") }) {
+		return record{}, fmt.Errorf("%s: lines end in a lone carriage return; save it as CSV UTF-8, not as CSV (Macintosh)", from)
+	}
 	return record{line, cells}, nil
 }

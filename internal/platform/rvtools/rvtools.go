@@ -4,6 +4,7 @@ package rvtools
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/ballast/ballast/cluster"
 )
@@ -64,7 +65,22 @@ func read(name string, from export, opts Options) (*cluster.Cluster, []string, e
 	if len(inv.hosts) == 0 {
 		return nil, nil, fmt.Errorf("%s: the export lists no hosts and no VMs", name)
 	}
+	if len(inv.vms) == 0 {
+		inv.warnf("%s lists no VMs", sheets[vInfo].origin)
+	}
 	return inv.model(), inv.warnings, nil
+}
+
+// dropNotes drops the lines of text that someone wrote below a sheet.
+func (inv *inventory) dropNotes(s *sheet) {
+	for len(s.rows) > 0 && len(s.slot) > 1 {
+		last := s.rows[len(s.rows)-1]
+		if strings.Join(last.cells, "") != last.cell(colName) {
+			return
+		}
+		inv.warnf("%s: %.80q stands alone in its row, and is taken for a note", s.origin.at(last.number), last.cell(colName))
+		s.rows = s.rows[:len(s.rows)-1]
+	}
 }
 
 // fill reads the sheets. A cell that cannot be read is noted on its sheet, and reported here.
@@ -72,6 +88,8 @@ func (inv *inventory) fill(sheets map[*layout]*sheet) error {
 	if !sheets[vInfo].has(colCluster) && !sheets[vHost].has(colCluster) {
 		return fmt.Errorf("%s: no column is named Cluster, here or in vHost, so it is not known where a VM may move", sheets[vInfo].origin)
 	}
+	inv.dropNotes(sheets[vHost])
+	inv.dropNotes(sheets[vInfo])
 	inv.readHosts(sheets[vHost])
 	inv.readVMs(sheets[vInfo])
 	inv.readCPU(sheets[vCPU])
