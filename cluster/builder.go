@@ -55,13 +55,22 @@ func (b *Builder) ReadFile(name string, r io.Reader) error {
 // Add adds an importer's result, which must not change until Build has returned. Two of these may
 // not name the same node or service, as they would be different things and one would be lost.
 func (b *Builder) Add(name string, c *Cluster) error {
+	return b.add(&source{name: name, doc: c.entries, imported: true})
+}
+
+// AddStated is [Builder.Add] for a result whose settings the user wrote. They rank as a file's.
+func (b *Builder) AddStated(name string, c *Cluster) error {
+	return b.add(&source{name: name, doc: c.entries, imported: true, stated: true})
+}
+
+func (b *Builder) add(imported *source) error {
 	if b.err != nil {
 		return b.err
 	}
-	b.err = b.read(&source{name: name, doc: c.entries, imported: true})
+	b.err = b.read(imported)
 	// Files' settings go back on top. They have been read once, so they cannot fail.
 	for _, s := range b.sources {
-		if !s.imported {
+		if !s.imported || s.stated {
 			_ = settingsCodec.read(&b.decoder, &s.settings, &b.settings)
 		}
 	}

@@ -12,6 +12,8 @@ type source struct {
 	name     string
 	doc      document.Document
 	imported bool
+	// stated is set for an import whose settings are not mere defaults.
+	stated   bool
 	settings value
 	// items holds, for each list, the index in the merged cluster of each of the source's items.
 	items map[string][]int32
