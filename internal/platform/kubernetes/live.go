@@ -1,0 +1,124 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ballast/ballast/internal/platform"
+)
+
+// Live is a cluster behind an API server.
+type Live struct {
+	*client
+	// webhook is the address at which the API server can reach this process, if the user gave one.
+	webhook  string
+	patience patience
+	// mirrors is set while a watch keeps them up to date.
+	mirrors atomic.Pointer[[]*mirror]
+}
+
+// Open prepares to reach the cluster at kubernetes://[CONTEXT].
+func Open(address string, opts platform.Options) (platform.Platform, error) {
+	if opts.UsedMemory {
+		return nil, errUsedMemory
+	}
+	_, contextName, _ := strings.Cut(address, "://")
+	c, err := newClient(strings.TrimSuffix(contextName, "/"), opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Live{client: c, webhook: opts.Getenv(webhookVariable), patience: usualPatience()}, nil
+}
+
+// collections lists what is read. Pods come first, so that whatever one refers to is in a later list.
+func collections() []collection {
+	return []collection{
+		{kindPod, "api/v1/pods", url.Values{"fieldSelector": {unfinished}}},
+		{kind: kindNode, path: "api/v1/nodes"},
+		{kind: kindNamespace, path: "api/v1/namespaces"},
+		{kind: kindClaim, path: "api/v1/persistentvolumeclaims"},
+		{kind: kindVolume, path: "api/v1/persistentvolumes"},
+		{kind: kindBudget, path: "apis/policy/v1/poddisruptionbudgets"},
+		{kind: kindCSINode, path: "apis/storage.k8s.io/v1/csinodes"},
+	}
+}
+
+// Read lists the cluster's objects or, while it is watched, takes them from memory.
+func (l *Live) Read(ctx context.Context) (*platform.Snapshot, error) {
+	var mirrors []*mirror
+	var err error
+	if watched := l.mirrors.Load(); watched != nil {
+		mirrors = *watched
+	} else if mirrors, err = l.listAll(ctx, func() {}); err != nil {
+		return nil, err
+	}
+	v, err := viewOf(mirrors)
+	if err != nil {
+		return nil, err
+	}
+	return v.Snapshot, nil
+}
+
+// listAll does without the kinds that the role may not list, but for Nodes and Pods. What depends
+// on them is then named as not modelled.
+func (l *Live) listAll(ctx context.Context, changed func()) ([]*mirror, error) {
+	var mirrors []*mirror
+	for _, col := range collections() {
+		m := &mirror{client: l.client, collection: col, changed: changed}
+		switch err := m.relist(ctx); {
+		case statusOf(err) == http.StatusForbidden && (col.kind == kindPod || col.kind == kindNode):
+			return nil, fmt.Errorf("%w; a node's load takes the Pods of every namespace, so bind the ClusterRole ballast-reader", err)
+		case statusOf(err) == http.StatusForbidden:
+			m.inv = newInventory()
+			m.inv.warnings = []string{fmt.Sprintf("the role may not list %ss; the ClusterRole ballast-reader may", col.kind)}
+		case err != nil:
+			return nil, err
+		}
+		mirrors = append(mirrors, m)
+	}
+	return mirrors, nil
+}
+
+func viewOf(mirrors []*mirror) (*view, error) {
+	inv := newInventory()
+	inv.live = true
+	for _, m := range mirrors {
+		m.look(inv.absorb)
+	}
+	if len(inv.nodes) == 0 {
+		return nil, errors.New("the cluster has no nodes")
+	}
+	return inv.view()
+}
+
+// Watch keeps the cluster's objects in memory for Read, and calls changed when one changes in a way
+// that could bear on placement.
+func (l *Live) Watch(ctx context.Context, changed func()) error {
+	var listed atomic.Bool
+	mirrors, err := l.listAll(ctx, func() {
+		if listed.Load() {
+			changed()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	l.mirrors.Store(&mirrors)
+	defer l.mirrors.CompareAndSwap(&mirrors, nil)
+	listed.Store(true)
+	changed()
+	watches, ctx := errgroup.WithContext(ctx)
+	for _, m := range mirrors {
+		if m.version != "" {
+			watches.Go(func() error { return m.follow(ctx) })
+		}
+	}
+	return watches.Wait()
+}

@@ -1,0 +1,189 @@
+package kubernetes
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// member is a pod that holds room or needs it, with what the rest of the cluster means for it.
+type member struct {
+	*pod
+	// needs is its load, with the volumes that it attaches.
+	needs              cluster.Amounts
+	constraint, prefer formula
+	stays              reason
+	unprotected        bool
+	doubts             []string
+	// roles numbers the parts that it plays in relations.
+	roles    []int
+	workload *workload
+}
+
+// reason says why a pod is never evicted, after "because".
+type reason string
+
+const (
+	movable       reason = ""
+	isResident    reason = "it is part of its node"
+	hasNoOwner    reason = "no controller would replace it"
+	hasOtherOwner reason = "its controller is no ReplicaSet or StatefulSet"
+	isNamed       reason = "its template names its node"
+	hasLocalPV    reason = "its volume is on its node"
+	hasLocalData  reason = "it keeps data in an emptyDir or hostPath"
+	hasOptedOut   reason = "an annotation forbids its eviction"
+	hasNoBudget   reason = "its disruption budget allows no eviction at all"
+	hasTwoBudgets reason = "Kubernetes evicts no pod that has two disruption budgets"
+	isTerminating reason = "it is being replaced already"
+)
+
+// doubt notes a rule that Ballast cannot model.
+func (m *member) doubt(rule string) {
+	if !slices.Contains(m.doubts, rule) {
+		m.doubts = append(m.doubts, rule)
+	}
+}
+
+func (m *member) stay(why reason) {
+	if m.stays == movable {
+		m.stays = why
+	}
+}
+
+func newMember(p *pod) *member {
+	m := &member{pod: p, needs: p.load, doubts: slices.Clone(p.unmodelled)}
+	switch {
+	case p.resident():
+		m.stays, m.unprotected = isResident, true
+	case p.owner.Kind == "":
+		m.stays, m.unprotected = hasNoOwner, true
+	case !p.owner.replaces():
+		m.stays = hasOtherOwner
+	case p.terminating:
+		m.stays = isTerminating
+	case p.named:
+		m.stays = isNamed
+	case p.optedOut:
+		m.stays = hasOptedOut
+	case p.localData:
+		m.stays = hasLocalData
+	}
+	return m
+}
+
+// confine works out the nodes that a pod may use.
+func (b *builder) confine(m *member) {
+	volumes := b.mount(m)
+	if m.unprotected && m.node != "" {
+		m.doubts = nil // it will never need another node
+		return
+	}
+	schedulable := b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoSchedule))
+	if own := b.inventory.nodes[m.node]; own != nil && slices.ContainsFunc(own.Spec.Taints, func(t taint) bool {
+		return b.withEffect(corev1.TaintEffectNoSchedule)(t) && !tolerates(m.Tolerations, t)
+	}) {
+		schedulable = anyOf(schedulable, onNode(m.node)) // such a taint lets stay what is there
+	}
+	m.constraint = allOf(
+		b.selected(&m.siting), b.spreadLabels(&m.siting), volumes,
+		schedulable, b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoExecute)),
+	)
+	if m.named {
+		m.constraint = onNode(m.node)
+	}
+	m.prefer = b.preferred(&m.siting)
+}
+
+// mount returns the nodes that can reach a pod's volumes.
+func (b *builder) mount(m *member) (reach formula) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(m.claims))) {
+		key := qualify(m.Namespace, name)
+		c := b.claims[key]
+		if c == nil && m.Namespace == corev1.NamespaceDefault {
+			c = b.claims[name]
+		}
+		switch {
+		case c == nil:
+			m.doubt(fmt.Sprintf("it uses the PersistentVolumeClaim %s, which was not given", key))
+		case c.Spec.VolumeName == "":
+			m.doubt(fmt.Sprintf("its claim %s has no volume yet", key))
+		case b.volumes[c.Spec.VolumeName] == nil:
+			m.doubt(fmt.Sprintf("it uses the PersistentVolume %s, which was not given", c.Spec.VolumeName))
+		default:
+			v := b.volumes[c.Spec.VolumeName]
+			reach = allOf(reach, b.reaches(v))
+			b.attach(m, v, key)
+		}
+	}
+	return reach
+}
+
+func (b *builder) attach(m *member, v *volume, claim string) {
+	manyNodes := slices.Contains(v.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(v.Spec.AccessModes, corev1.ReadOnlyMany)
+	switch {
+	case v.local():
+		if m.unprotected = true; m.stays != isResident {
+			m.stays = hasLocalPV
+		}
+	case b.claimants[claim] > 1 && !manyNodes:
+		m.doubt(fmt.Sprintf("it shares the claim %s, which only one node can mount", claim))
+	}
+	if metric := volumesMetric + v.Spec.CSI.Driver; b.volumeLimits[metric] != nil {
+		m.needs = maps.Clone(m.needs)
+		m.needs[metric]++
+	}
+}
+
+// local reports whether a volume is a disk of one node. Each driver has a label of its own for that.
+func (v *volume) local() bool {
+	required := v.Spec.NodeAffinity.Required
+	if required == nil || len(required.NodeSelectorTerms) != 1 {
+		return required == nil && v.Spec.HostPath != nil
+	}
+	term := required.NodeSelectorTerms[0]
+	return slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(r corev1.NodeSelectorRequirement) bool {
+		name := strings.ToLower(r.Key[strings.LastIndexByte(r.Key, '/')+1:])
+		return r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 &&
+			slices.Contains([]string{"hostname", "node", "nodename", "nodeid", "metadata.name"}, name)
+	})
+}
+
+// applyBudgets pins the pods that no amount of waiting would let Ballast evict.
+func (b *builder) applyBudgets(x *index) error {
+	covered := map[*member]bool{}
+	for _, budget := range inOrder(b.budgets) {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err != nil {
+			return fmt.Errorf("%s %q has a selector that is not valid", kindBudget, budget.key())
+		}
+		members := slices.DeleteFunc(x.pods(namespaceOf(&budget.meta), selector), func(m *member) bool { return m.terminating && m.resident() })
+		for _, m := range members {
+			if covered[m] {
+				m.stay(hasTwoBudgets)
+			} else if covered[m] = true; !budget.allowsAny(len(members)) {
+				m.stay(hasNoBudget)
+			}
+		}
+	}
+	return nil
+}
+
+// allowsAny reports whether a budget lets one of its pods go when all are healthy.
+func (b *budget) allowsAny(pods int) bool {
+	if b.Spec.MaxUnavailable != nil {
+		most, err := intstr.GetScaledValueFromIntOrPercent(b.Spec.MaxUnavailable, pods, true)
+		return err == nil && most > 0
+	}
+	if b.Spec.MinAvailable != nil {
+		least, err := intstr.GetScaledValueFromIntOrPercent(b.Spec.MinAvailable, pods, true)
+		return err == nil && least < pods
+	}
+	return false
+}

@@ -1,0 +1,158 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	configurationsPath = "apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+	configurationName  = "ballast"
+	// lease is how long an entry outlives a process that was killed, as far as other Ballasts care.
+	lease = 15 * time.Second
+)
+
+// registry is the one MutatingWebhookConfiguration of all Ballasts on a cluster. It has an entry for
+// each controller with a pod being evicted, which is also a lock on that controller, and it exists
+// only while it has one.
+type registry struct {
+	*client
+	// mu spares this process conflicts with itself.
+	mu sync.Mutex
+}
+
+type configuration struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name            string `json:"name"`
+		ResourceVersion string `json:"resourceVersion,omitempty"`
+		// Annotations holds when each entry lapses, by its name.
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Webhooks []entry `json:"webhooks"`
+}
+
+// entry is a webhook, with all its fields as the server has them.
+type entry map[string]jsontext.Value
+
+func (e entry) name() string { return strings.Trim(string(e["name"]), `"`) }
+
+func (e entry) leadsTo(t *trap) bool { return strings.Contains(string(e["clientConfig"]), t.path) }
+
+func entryName(ownerUID string) string { return ownerUID + ".move.ballast" }
+
+// newEntry sends the webhook a controller's new pods, and the dry runs of one pod's eviction. Those
+// prove that the API server has the entry and can reach us, and take no further right.
+func newEntry(w *webhook, t *trap, victim *pod) (e entry, err error) {
+	const template = `{
+		"name": %q, "clientConfig": {"url": %q, "caBundle": %s},
+		"admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore", "timeoutSeconds": %d,
+		"rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods", "pods/eviction"]}],
+		"namespaceSelector": {"matchLabels": {%q: %q}},
+		"matchConditions": [{"name": "moving", "expression": %q}]}`
+	condition := fmt.Sprintf(`request.kind.kind == "Eviction" ? request.dryRun && request.name == %q : `+
+		`has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.uid == %q)`, victim.Name, t.ownerUID)
+	bundle, err := json.Marshal(w.certificate)
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(fmt.Appendf(nil, template, entryName(t.ownerUID), "https://"+w.address+t.path, bundle,
+		int(webhookTime.Seconds()), corev1.LabelMetadataName, victim.Namespace, condition), &e)
+	return e, err
+}
+
+var errTaken = errors.New("another Ballast is moving a pod of the same controller")
+
+// hold adds a trap's entry, or renews it.
+func (r *registry) hold(ctx context.Context, t *trap, e entry) error {
+	taken := false
+	err := r.edit(ctx, func(c *configuration) {
+		i := slices.IndexFunc(c.Webhooks, func(other entry) bool { return other.name() == e.name() })
+		if taken = i >= 0 && !c.Webhooks[i].leadsTo(t); taken {
+			return
+		}
+		if i < 0 {
+			c.Webhooks = append(c.Webhooks, e)
+		}
+		c.Metadata.Annotations[e.name()] = time.Now().Add(lease).UTC().Format(time.RFC3339)
+	})
+	if err == nil && taken {
+		return errTaken
+	}
+	return err
+}
+
+func (r *registry) drop(ctx context.Context, t *trap) error {
+	return r.edit(ctx, func(c *configuration) {
+		c.Webhooks = slices.DeleteFunc(c.Webhooks, func(e entry) bool { return e.leadsTo(t) })
+	})
+}
+
+// tidy removes the entries that have lapsed, and names the others.
+func (r *registry) tidy(ctx context.Context) (names []string, err error) {
+	err = r.edit(ctx, func(c *configuration) { names = c.names() })
+	return names, err
+}
+
+func (c *configuration) names() (names []string) {
+	for _, e := range c.Webhooks {
+		names = append(names, e.name())
+	}
+	return names
+}
+
+// edit changes the configuration, less its lapsed entries, unless someone else has meanwhile.
+func (r *registry) edit(ctx context.Context, change func(*configuration)) error {
+	const path = configurationsPath + "/" + configurationName
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return persist(ctx, func() error {
+		c, err := fetch[configuration](ctx, r.client, get(path, nil))
+		if statusOf(err) == http.StatusNotFound {
+			c = &configuration{APIVersion: "admissionregistration.k8s.io/v1", Kind: "MutatingWebhookConfiguration"}
+			c.Metadata.Name = configurationName
+		} else if err != nil {
+			return err
+		}
+		before, version := c.Metadata.Annotations, c.Metadata.ResourceVersion
+		c.revise(change)
+		switch {
+		case len(c.Webhooks) == 0 && version != "":
+			err = r.do(ctx, send(http.MethodDelete, path, map[string]map[string]string{"preconditions": {"resourceVersion": version}}))
+		case maps.Equal(before, c.Metadata.Annotations):
+		case version == "":
+			err = r.do(ctx, send(http.MethodPost, configurationsPath, c))
+		default:
+			err = r.do(ctx, send(http.MethodPut, path, c))
+		}
+		if statusOf(err) == http.StatusNotFound {
+			return &refusalError{Code: http.StatusConflict, Message: err.Error()}
+		}
+		return err
+	})
+}
+
+func (c *configuration) revise(change func(*configuration)) {
+	lapses := c.Metadata.Annotations
+	c.Metadata.Annotations = map[string]string{}
+	maps.Copy(c.Metadata.Annotations, lapses)
+	c.Webhooks = slices.DeleteFunc(c.Webhooks, func(e entry) bool {
+		until, err := time.Parse(time.RFC3339, lapses[e.name()])
+		return err != nil || time.Now().After(until)
+	})
+	change(c)
+	names := c.names()
+	maps.DeleteFunc(c.Metadata.Annotations, func(name, _ string) bool { return !slices.Contains(names, name) })
+}

@@ -1,0 +1,129 @@
+package kubernetes
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
+)
+
+// pieceSize is about how much YAML is parsed at once. The parser's tree takes fifty times that.
+const pieceSize = 128 << 10
+
+// piece is some of a YAML file that can be parsed alone: a document, or a run of a list's items.
+type piece struct {
+	text []byte
+	// linesBefore is what turns a line of the piece into a line of the file.
+	linesBefore int
+
+	converted chan struct{}
+	json      []byte
+	err       error
+}
+
+// readYAML turns pieces into JSON on all cores, and takes them in order.
+func (s *stream) readYAML(r io.Reader) error {
+	var queue []*piece
+	drain := func(keep int) error {
+		for ; len(queue) > keep; queue = queue[1:] {
+			if err := s.takePiece(queue[0]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	c := cutter{emit: func(p *piece) error {
+		p.converted, queue = make(chan struct{}), append(queue, p)
+		go func() {
+			defer close(p.converted)
+			p.json, p.err = yaml.YAMLToJSONStrict(p.text)
+		}()
+		return drain(runtime.GOMAXPROCS(0))
+	}}
+	if err := c.cut(r); err != nil {
+		return err
+	}
+	return drain(0)
+}
+
+func (s *stream) takePiece(p *piece) error {
+	if <-p.converted; p.err == nil {
+		return s.documents(jsontext.NewDecoder(bytes.NewBuffer(p.json)))
+	}
+	message := regexp.MustCompile(`line \d+`).ReplaceAllStringFunc(p.err.Error(), func(at string) string {
+		line, _ := strconv.Atoi(strings.TrimPrefix(at, "line "))
+		return "line " + strconv.Itoa(line+p.linesBefore)
+	})
+	return fmt.Errorf("invalid YAML: %.200s", strings.Join(strings.Fields(strings.TrimPrefix(message, "yaml:")), " "))
+}
+
+// cutter cuts YAML between documents, and between the items of a list. All that is inside an item
+// is indented further than its dash.
+type cutter struct {
+	emit    func(*piece) error
+	current piece
+	// key is the line that opens the list, and dash how its items start.
+	key, dash []byte
+	inList    bool
+	// anchored is set once an alias could reach across a cut.
+	anchored bool
+}
+
+func (c *cutter) cut(r io.Reader) error {
+	anchor := regexp.MustCompile(`^ *(-|(- )?[\w./-]+:) &[\w-]+( |\r?$)`)
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, largestObject)
+	c.inList = true
+	for number := 0; lines.Scan(); number++ {
+		line := lines.Bytes()
+		if err := c.before(line, number); err != nil {
+			return err
+		}
+		c.anchored = c.anchored || bytes.IndexByte(line, '&') >= 0 && anchor.Match(line)
+		if c.current.text = append(append(c.current.text, line...), '\n'); len(c.current.text) > largestObject {
+			return fmt.Errorf("line %d: over %d MiB of YAML cannot be read item by item, as it has anchors or is in brackets; save it as JSON", number+1, largestObject>>20)
+		}
+	}
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("a line is longer than the limit of %d MiB for YAML", largestObject>>20)
+	} else if err != nil {
+		return err
+	}
+	return c.flush(nil, 0)
+}
+
+// before cuts ahead of a line, if that is due.
+func (c *cutter) before(line []byte, number int) error {
+	content := bytes.TrimLeft(line, " ")
+	isItem := bytes.HasPrefix(content, []byte("- "))
+	switch {
+	case len(bytes.TrimSpace(content)) == 0 || content[0] == '#':
+	case bytes.HasPrefix(line, []byte("---")) && len(bytes.TrimSpace(line[3:min(len(line), 4)])) == 0:
+		c.key, c.dash, c.inList, c.anchored = nil, nil, true, false
+		if !bytes.HasPrefix(c.current.text, []byte("%")) { // a directive belongs to what follows
+			return c.flush(nil, number)
+		}
+	case len(content) == len(line) && !isItem:
+		c.key, c.dash, c.inList = []byte("items:\n"), nil, string(bytes.TrimSpace(line)) == "items:"
+	case c.inList && c.dash == nil:
+		c.dash, c.inList = bytes.Clone(line[:min(len(line), len(line)-len(content)+len("- "))]), isItem
+	case c.inList && !c.anchored && len(c.current.text) >= pieceSize && bytes.HasPrefix(line, c.dash):
+		return c.flush(c.key, number)
+	}
+	return nil
+}
+
+// flush ends the current piece, and starts the next with a key.
+func (c *cutter) flush(key []byte, linesBefore int) error {
+	done := c.current
+	c.current = piece{text: bytes.Clone(key), linesBefore: linesBefore - bytes.Count(key, []byte{'\n'})}
+	return c.emit(&done)
+}

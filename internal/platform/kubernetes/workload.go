@@ -1,0 +1,138 @@
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ballast/ballast/cluster"
+)
+
+// workload is pods that nothing in the model tells apart, and so one service.
+type workload struct {
+	name    string
+	members []*member
+	// apart is set when no two of them may share a node.
+	apart bool
+}
+
+// likeness is all that the model knows about a pod but its node.
+type likeness struct {
+	constraint, prefer   formula
+	stays                reason
+	unprotected          bool
+	needs, doubts, roles string
+}
+
+func (m *member) likeness() likeness {
+	return likeness{m.constraint, m.prefer, m.stays, m.unprotected, fmt.Sprint(m.needs), strings.Join(m.doubts, "\n"), fmt.Sprint(m.roles)}
+}
+
+// gather makes a workload of the pods of each controller, under its name, which outlasts theirs.
+// A pod that differs from most of them keeps its own name.
+func gather(members []*member) []*workload {
+	type ownerKey struct{ namespace, kind, name string }
+	var families [][]*member
+	at := map[ownerKey]int{}
+	for _, m := range members {
+		key := ownerKey{m.Namespace, m.owner.Kind, m.owner.Name}
+		i, known := at[key]
+		if !known || m.alone() {
+			i, families = len(families), append(families, nil)
+		}
+		if families[i] = append(families[i], m); !known && !m.alone() {
+			at[key] = i
+		}
+	}
+	var workloads []*workload
+	taken := map[string]bool{}
+	add := func(name, kind string, members ...*member) {
+		w := &workload{name: qualify(members[0].Namespace, name), members: members}
+		if taken[w.name] {
+			w.name += " (" + kind + ")"
+		}
+		for _, m := range members {
+			m.workload = w
+		}
+		taken[w.name], workloads = true, append(workloads, w)
+	}
+	for _, family := range families {
+		usual, odd := divide(family)
+		if len(usual) > 0 {
+			add(usual[0].owner.Name, usual[0].owner.Kind, usual...)
+		}
+		for _, m := range odd {
+			add(m.Name, kindPod, m)
+		}
+	}
+	slices.SortFunc(workloads, func(a, b *workload) int { return cmp.Compare(a.name, b.name) })
+	return workloads
+}
+
+// alone reports whether a pod is one of no set.
+func (m *member) alone() bool {
+	return m.owner.Name == "" || m.owner.Kind == kindNode || m.terminating && m.resident()
+}
+
+func divide(family []*member) (usual, odd []*member) {
+	if family[0].alone() {
+		return nil, family
+	}
+	likenesses, counts := make([]likeness, len(family)), map[likeness]int{}
+	for i, m := range family {
+		likenesses[i] = m.likeness()
+		counts[likenesses[i]]++
+	}
+	// The pods of a StatefulSet keep their names, and often differ in their volumes.
+	if len(counts) > 1 && family[0].owner.Kind == kindStatefulSet {
+		return nil, family
+	}
+	// Of likenesses that tie, the one with the simplest constraint is that of the template.
+	most := slices.MaxFunc(likenesses, func(a, b likeness) int {
+		return cmp.Or(cmp.Compare(counts[a], counts[b]), cmp.Compare(len(b.constraint), len(a.constraint)))
+	})
+	for i, m := range family {
+		if likenesses[i] == most {
+			usual = append(usual, m)
+		} else {
+			odd = append(odd, m)
+		}
+	}
+	return usual, odd
+}
+
+func (w *workload) service(nodes map[string]*cluster.Node) (cluster.Service, error) {
+	first := w.members[0]
+	s := cluster.Service{
+		Name: w.name, Load: first.needs, Constraint: string(first.constraint), ShareNodes: len(w.members) > 1 && !w.apart,
+		Unprotected: first.unprotected, Resident: first.stays == isResident, Unmodelled: first.doubts,
+	}
+	if first.stays != movable && !s.Resident {
+		s.MoveCost = cluster.CostPinned
+	}
+	var hosts []string
+	for _, m := range w.members {
+		if m.node != "" {
+			hosts = append(hosts, m.node)
+		}
+	}
+	slices.Sort(hosts)
+	for _, host := range hosts {
+		s.Placement = append(s.Placement, cluster.Replica{Node: host})
+	}
+	if len(hosts) < len(w.members) {
+		s.Replicas = cluster.ReplicaCount(len(w.members))
+	}
+	if first.prefer == "" {
+		return s, nil
+	}
+	// A preference is worth keeping, but not an eviction.
+	wish, err := cluster.ParseConstraint(string(first.prefer))
+	if err != nil {
+		return s, fmt.Errorf("%s: its preferred nodes: %w", w.name, err)
+	}
+	hosts = slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return wish.Matches(nodes[host]) })
+	s.Prefer = string(anyOf(append([]formula{first.prefer}, compare(cluster.LabelNodeName, "==", hosts...)...)...))
+	return s, nil
+}
