@@ -219,7 +219,7 @@ func (a *application) readLoads(s *cluster.Service, metrics element) {
 		} else {
 			s.Load[name] = amount(e.get("DefaultLoad").or(e.get("PrimaryDefaultLoad")))
 		}
-		if s.Weights[name] = cluster.WeightZero; e.get("Weight").exists() {
+		if s.Weights[name] = cluster.WeightLow; e.get("Weight").exists() {
 			s.Weights[name] = choose(e.get("Weight"), "Zero, Low, Medium or High", map[string]cluster.Weight{
 				"zero": cluster.WeightZero, "low": cluster.WeightLow, "medium": cluster.WeightMedium, "high": cluster.WeightHigh,
 			})
