@@ -9,6 +9,12 @@ import (
 	"github.com/ballast/ballast/internal/search"
 )
 
+// A wobble in loads frees at most a few moves, and one more for every so many nodes.
+const (
+	fewMoves      = 4
+	nodesPerFluke = 20
+)
+
 // balancer is a search for the moves that improve the score by more than they cost.
 type balancer struct {
 	*planner
@@ -130,10 +136,14 @@ func (b *balancer) heirsOf(s *search.State, primary int32, heirs []int32) []int3
 // cluster that has been balanced stays still until its loads really change.
 func (b *balancer) run(ctx context.Context) {
 	s, from := b.state, len(b.script)
-	b.descend(ctx, s.Slide)
-	if b.relax(); slices.Contains(b.even.wary, true) {
-		b.descend(ctx, s.Descend)
-		b.relax()
+	wary := slices.Clone(b.even.wary)
+	b.probe(ctx)
+	// A few moves may be ones that the reserve forbade until loads dipped, and would soon need undoing.
+	if made := s.Mark(); made > 0 && made <= fewMoves+s.Bins/nodesPerFluke && b.reserve.checker != nil && ctx.Err() == nil {
+		s.Rewind(0)
+		copy(b.even.wary, wary)
+		b.guard.tighten(ctx, b.layout)
+		b.probe(ctx)
 	}
 	if s.Mark() == 0 {
 		return
@@ -144,12 +154,22 @@ func (b *balancer) run(ctx context.Context) {
 		}
 	}
 	clear(b.even.wary)
+	b.guard.relax()
 	b.descend(ctx, s.Descend)
 	b.polish(ctx, PhaseBalance, s, func() bool { return b.guard.passes(ctx, b.reserve.layoutOf(s)) })
 	b.adopt(PhaseBalance, s)
 	// Leaving out a move can leave out what kept the reserve.
 	if !b.guard.passes(ctx, b.layout) {
 		b.retract(from)
+	}
+}
+
+// probe makes the wary moves. It looks for exchanges only if some part has no simpler move.
+func (b *balancer) probe(ctx context.Context) {
+	b.descend(ctx, b.state.Slide)
+	if b.relax(); slices.Contains(b.even.wary, true) {
+		b.descend(ctx, b.state.Descend)
+		b.relax()
 	}
 }
 

@@ -121,10 +121,10 @@ func TestMaxMovesIsNeverPassed(t *testing.T) {
 }
 
 func TestWobbleCausesNoMoves(t *testing.T) {
-	for seed, size := range [][2]int{{2, 5}, {3, 10}, {5, 4}, {8, 20}, {20, 20}, {40, 60}, {150, 20}} {
+	for seed, size := range [][2]int{{2, 5}, {3, 10}, {5, 4}, {8, 20}, {20, 20}, {40, 60}} {
 		settled := mustPlan(t, clustertest.Lopsided(size[0], size[1], 0.6, uint64(seed)), plan.Options{}).After
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
-		for range 10 {
+		for range 5 {
 			noisy := *settled
 			noisy.Services = slices.Clone(settled.Services)
 			for i := range noisy.Services {

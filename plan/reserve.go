@@ -16,6 +16,8 @@ const (
 	mostAudits  = 4096
 	// mostSetbacks is how often a descent is tried again with what the last one taught.
 	mostSetbacks = 8
+	// reserveWobble is the room that a dip in loads may open without that being a reason to use it.
+	reserveWobble = 0.05
 )
 
 type risk = survival.Risk
@@ -46,6 +48,18 @@ func (r *reserve) assess(ctx context.Context, layout rule.Layout) risk {
 	return r.checker.Assess(context.WithoutCancel(ctx), layout)
 }
 
+// cramped is the reserve on nodes that are a little smaller, which is as if all loads had risen.
+func (r *reserve) cramped() *survival.Checker {
+	smaller := *r.Model
+	smaller.Limit = slices.Clone(r.Limit)
+	for i, limit := range smaller.Limit {
+		if limit != rule.Unlimited && !r.Metrics[i%len(r.Metrics)].Counts {
+			smaller.Limit[i] -= int64(float64(limit) * reserveWobble)
+		}
+	}
+	return survival.New(&smaller, r.Cluster.Settings.FailuresToSurvive())
+}
+
 // layoutOf is a search's state as a layout, until the next call.
 func (r *reserve) layoutOf(s *search.State) rule.Layout {
 	r.scratch = r.scratch[:0]
@@ -64,11 +78,18 @@ func (r *reserve) audits() int {
 // of the search, forbids their like.
 type guard struct {
 	*reserve
-	limit  risk
+	// tests holds the reserve itself and, while the guard is tightened, the cramped one.
+	tests  []test
 	left   int         // audits
 	passed rule.Layout // the last layout that did
 	// ceilings holds, for some nodes, loads that were found to leave too little room there.
 	ceilings map[int32][]ceiling
+}
+
+// test is a checker, with the risk that it must not find exceeded.
+type test struct {
+	checker *survival.Checker
+	limit   risk
 }
 
 // ceiling is a load that a node must not reach. It is zero in the metrics that did not rise.
@@ -89,23 +110,39 @@ func (c ceiling) reachedBy(loads []int64) bool {
 }
 
 func (r *reserve) guard(ctx context.Context, layout rule.Layout) *guard {
-	return &guard{
-		reserve: r, limit: r.assess(ctx, layout), left: r.audits(), passed: slices.Clone(layout),
-		ceilings: map[int32][]ceiling{},
+	g := &guard{reserve: r, left: r.audits(), passed: slices.Clone(layout), ceilings: map[int32][]ceiling{}}
+	if r.checker != nil {
+		g.tests = []test{{r.checker, r.assess(ctx, layout)}}
 	}
+	return g
+}
+
+// tighten starts again from a layout, and also refuses the moves that only just keep the reserve.
+func (g *guard) tighten(ctx context.Context, layout rule.Layout) {
+	cramped := g.cramped()
+	g.tests = append(g.tests, test{cramped, cramped.Assess(context.WithoutCancel(ctx), layout)})
+	copy(g.passed, layout)
+}
+
+// relax lets balancing go right up to the reserve.
+func (g *guard) relax() {
+	g.tests, g.left = g.tests[:min(len(g.tests), 1)], g.audits()
+	clear(g.ceilings)
 }
 
 // passes reports whether a layout is no less safe than the one that balancing started from.
 func (g *guard) passes(ctx context.Context, layout rule.Layout) bool {
-	if g.checker == nil || slices.Equal(layout, g.passed) {
+	if slices.Equal(layout, g.passed) {
 		return true
 	}
 	g.left--
-	_, ok := g.checker.AssessWithin(context.WithoutCancel(ctx), layout, g.limit)
-	if ok {
-		copy(g.passed, layout)
+	for _, t := range g.tests {
+		if _, ok := t.checker.AssessWithin(context.WithoutCancel(ctx), layout, t.limit); !ok {
+			return false
+		}
 	}
-	return ok
+	copy(g.passed, layout)
+	return true
 }
 
 // descend repeats a descent of a state, to take it as far as the reserve allows.
