@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/host"
+	"github.com/ballast/ballast/internal/process"
+)
+
+const (
+	// longestSampleGap is about the time between two reports under the default settings.
+	longestSampleGap = 2500 * time.Millisecond
+	// maxLoadFile is room for as many metrics as a cluster can have.
+	maxLoadFile = 64 << 10
+)
+
+// meter is what the last sample saw of a process.
+type meter struct {
+	cpu time.Duration
+	at  time.Time
+	// complaint is what was last logged about its load file.
+	complaint string
+}
+
+// measure samples the machine and the replicas, for the next report to take along.
+func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
+	meters := map[*process.Process]meter{}
+	for ctx.Err() == nil {
+		running := map[*process.Process]*replica{}
+		ids := map[*replica]uint64{}
+		a.mu.Lock()
+		for id, r := range a.replicas {
+			if r.process != nil {
+				running[r.process], ids[r] = r, id
+			}
+		}
+		gap := min(a.lease.lengthOr(time.Second)/6, longestSampleGap)
+		a.mu.Unlock()
+
+		loads, next, replicaMemory := &api.Loads{}, make(map[*process.Process]meter, len(running)), 0.0
+		for p, r := range running {
+			var load cluster.Amounts
+			load, next[p] = a.measureReplica(r, p, meters[p])
+			replicaMemory += load[cluster.Memory]
+			loads.Replicas = append(loads.Replicas, api.ReplicaLoad{ID: ids[r], Load: load})
+		}
+		if sample, err := monitor.Sample(); err == nil {
+			used := float64(sample.Memory - sample.FreeMemory)
+			loads.Machine = cluster.Amounts{cluster.Memory: used, api.CPU: cores(sample.MilliCPU - sample.FreeMilliCPU)}
+			// A capacity that was given is a share of the machine, which others' use is no part of.
+			if a.Node.measuresMemory() {
+				loads.OtherMemory = max(used-replicaMemory, 0)
+			}
+		}
+		meters = next
+		a.mu.Lock()
+		a.loads = loads
+		a.mu.Unlock()
+		sleep(ctx, gap)
+	}
+}
+
+func cores(milli int64) float64 { return float64(milli) / 1000 }
+
+func (a *agent) measureReplica(r *replica, p *process.Process, last meter) (cluster.Amounts, meter) {
+	load, err := readLoadFile(a.loadFile(r))
+	usage := p.Usage()
+	now := meter{cpu: usage.CPU, at: time.Now()}
+	if err != nil {
+		if now.complaint = err.Error(); now.complaint != last.complaint {
+			a.Log.Warn("a replica's load file is ignored", "replica", r.name, "cause", err)
+		}
+		load = cluster.Amounts{}
+	}
+	if usage.Memory == 0 {
+		return load, meter{complaint: now.complaint} // it is too new, or just ending
+	}
+	load[cluster.Memory] = max(load[cluster.Memory], float64(usage.Memory))
+	if !last.at.IsZero() {
+		load[api.CPU] = max(load[api.CPU], (now.cpu-last.cpu).Seconds()/now.at.Sub(last.at).Seconds())
+	}
+	return load, now
+}
+
+// readLoadFile reads what a replica says of itself: a metric and a quantity on each line.
+func readLoadFile(path string) (cluster.Amounts, error) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return cluster.Amounts{}, nil
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() > maxLoadFile:
+		return nil, fmt.Errorf("it must be a plain file of at most %d KiB", maxLoadFile>>10)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxLoadFile))
+	if err != nil {
+		return nil, err
+	}
+	quantities := map[string]string{}
+	separates := func(r rune) bool { return r == '=' || r == ':' || unicode.IsSpace(r) }
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		end := strings.IndexFunc(line, separates)
+		if end < 0 {
+			return nil, fmt.Errorf("expected a metric and a quantity, such as `sessions 120`, found %.40q", line)
+		}
+		quantities[line[:end]] = strings.TrimLeftFunc(line[end:], separates)
+	}
+	return new(cluster.Cluster).ParseLoad(quantities)
+}

@@ -1,0 +1,83 @@
+package control
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/plan"
+)
+
+// Advice is the plan that a loop would carry out if it were told to act.
+type Advice struct {
+	Time  time.Time        `json:"time,omitzero"`
+	Steps []Recommendation `json:"steps"`
+}
+
+// Recommendation is a step that waits for approval. Its ID stays the same while plans keep making it.
+type Recommendation struct {
+	ID string `json:"id"`
+	plan.Step
+}
+
+func (l *Loop) advise(now time.Time, p *plan.Plan) {
+	if l.acts {
+		return
+	}
+	l.advice = Advice{Time: now}
+	alike := map[string]int{}
+	for _, step := range p.Steps {
+		what := Describe(&step)
+		alike[what]++
+		id := sha256.Sum256(fmt.Append(nil, what, alike[what]))
+		l.advice.Steps = append(l.advice.Steps, Recommendation{fmt.Sprintf("%x", id[:4]), step})
+	}
+}
+
+// Advice returns what the loop recommends. It has no steps while the loop acts by itself.
+func (l *Loop) Advice() Advice {
+	return Advice{l.advice.Time, append([]Recommendation{}, l.advice.Steps...)}
+}
+
+// Recommended returns the steps of some recommendations, in the order of their plan.
+func (l *Loop) Recommended(ids []string) ([]plan.Step, error) {
+	wanted := map[string]bool{}
+	for _, id := range ids {
+		wanted[id] = true
+	}
+	var steps []plan.Step
+	for _, r := range l.advice.Steps {
+		if wanted[r.ID] {
+			steps = append(steps, r.Step)
+			delete(wanted, r.ID)
+		}
+	}
+	if i := slices.IndexFunc(ids, func(id string) bool { return wanted[id] }); i >= 0 {
+		return nil, fmt.Errorf("%.20q is not among the present recommendations", ids[i])
+	}
+	return steps, nil
+}
+
+// Approve carries out some recommendations, if they still suit the cluster.
+func (l *Loop) Approve(now time.Time, ids []string) error {
+	steps, err := l.Recommended(ids)
+	if err != nil {
+		return err
+	}
+	l.cluster = nil
+	switch {
+	case l.approved != nil:
+		return errors.New("steps that were approved earlier have yet to start")
+	case l.snapshot() == nil:
+		return errors.New("the state of the cluster is not known just now")
+	}
+	if _, err := plan.Replay(l.cluster, steps); err != nil {
+		return fmt.Errorf("this needs an earlier step, or no longer suits the cluster: %w", err)
+	}
+	l.advice.Steps = slices.DeleteFunc(l.advice.Steps, func(r Recommendation) bool { return slices.Contains(ids, r.ID) })
+	l.approved = &agenda{steps: steps}
+	l.launch(now)
+	return nil
+}

@@ -1,0 +1,242 @@
+package control
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+// agenda is what is left of a plan.
+type agenda struct {
+	steps []plan.Step
+	// flying counts its flights, which are all of one wave.
+	flying, wave int
+	// broken is set once a step has failed or been left out, or the cluster is reshaped. That later
+	// ones no longer fit is then no news.
+	broken bool
+	// stuck is set while only the end of a flight can let a step start.
+	stuck bool
+}
+
+// flight is a running step. Its agenda is nil if an earlier leader started it.
+type flight struct {
+	*Entry
+	agenda *agenda
+}
+
+// mostAtOnce bounds the steps that one tick starts, so that storing them does not hold up heartbeats.
+const mostAtOnce = 2000
+
+func (l *Loop) launch(now time.Time) {
+	if a := l.approved; a != nil {
+		if err := l.advance(now, a); err != nil {
+			l.note(now, "the rest of the approved steps were left out, as the cluster has changed: %v", err)
+		}
+		if a.over() {
+			l.approved = nil
+		}
+	}
+	for _, d := range l.duties {
+		a := d.agenda
+		if a == nil {
+			continue
+		}
+		if err := l.advance(now, a); err != nil && !a.broken {
+			l.note(now, "a plan to %s went stale, and is made again in %s: %v", d.phase, d.extend(now, l.pace), err)
+			a.broken = true
+		}
+		if a.over() {
+			d.agenda, d.flagged = nil, true
+			if !a.broken {
+				d.setback = setback{}
+			}
+		}
+	}
+}
+
+// over does not wait for the last flights: the next plan takes them as done.
+func (a *agenda) over() bool { return len(a.steps) == 0 }
+
+// advance starts what it can of an agenda's wave. If that no longer suits the cluster, it empties
+// the agenda and says why.
+func (l *Loop) advance(now time.Time, a *agenda) error {
+	if a.over() || a.stuck || a.flying > 0 && a.steps[0].Wave != a.wave || l.snapshot() == nil {
+		return nil
+	}
+	a.wave = a.steps[0].Wave
+	end := 1
+	for end < len(a.steps) && a.steps[end].Wave == a.wave {
+		end++
+	}
+	wave, traffic := a.steps[:end], l.traffic()
+	var starting, waiting []plan.Step
+	for _, step := range wave {
+		switch live := l.isLive(&step); {
+		case a != l.approved && l.backsOff(now, &step):
+			a.broken = true
+		case len(starting) < mostAtOnce && traffic.admits(&step, live, a, l.pace.MaxMovesInFlight):
+			traffic.add(&step, live, a)
+			starting = append(starting, step)
+		default:
+			waiting = append(waiting, step)
+		}
+	}
+	if len(starting) > 0 {
+		// Services that are kept together are in order only once their whole wave is done.
+		wave = slices.Concat(starting, waiting)
+		if _, err := plan.Replay(l.holding(l.cluster, ""), wave); err != nil {
+			if _, err = plan.Replay(l.cluster, wave); err != nil {
+				a.steps = nil
+				return err
+			}
+			starting, waiting = nil, wave // they need room that a flight has yet to give up
+		}
+	}
+	for _, step := range starting {
+		l.begin(now, step, a)
+	}
+	a.steps, a.stuck = append(waiting, a.steps[end:]...), len(waiting) > 0 && len(starting) < mostAtOnce
+	return nil
+}
+
+func (l *Loop) isLive(s *plan.Step) bool {
+	return (s.Action == plan.Move || s.Action == plan.Swap) && l.states[s.From] != cluster.Down
+}
+
+func (l *Loop) begin(now time.Time, step plan.Step, a *agenda) {
+	e := &Entry{Time: now, Kind: KindStep, Step: &step, Outcome: Running, Live: l.isLive(&step)}
+	l.journal.Record(e)
+	l.executor.Begin(now, e)
+	l.flights[e.ID] = &flight{e, a}
+	a.flying++
+	l.began(e)
+	if step.Phase == plan.PhaseBalance {
+		l.balanced[l.types[step.From]] = now
+	}
+	l.cluster = nil
+	// Whatever is being searched for was planned without this step.
+	if l.search != nil {
+		l.search.outdated = true
+	}
+	l.pending = max(l.pending, Moved)
+}
+
+func (l *Loop) land(now time.Time, ending Ending) {
+	f := l.flights[ending.ID]
+	if f == nil {
+		return
+	}
+	delete(l.flights, f.ID)
+	f.Ended, f.Outcome, f.Text = now, Done, ending.Failure
+	if ending.Failure == "" {
+		l.succeeded(f.Entry)
+	} else {
+		f.Outcome = Failed
+		l.failedStep(f.Entry, l.pace)
+	}
+	l.journal.Record(f.Entry)
+	if a := f.agenda; a != nil {
+		a.flying--
+		if f.Outcome == Failed {
+			a.steps, a.broken = nil, true
+		}
+	}
+	for _, d := range l.duties {
+		if d.agenda != nil {
+			d.agenda.stuck = false
+		}
+	}
+	if l.approved != nil {
+		l.approved.stuck = false
+	}
+}
+
+// traffic is what the flights occupy.
+type traffic struct {
+	seats map[seat]bool
+	// agendas holds those with a flight in each partition.
+	agendas map[partition][]*agenda
+	// moves counts the running replicas on their way to or from each node.
+	moves map[string]int
+}
+
+func (l *Loop) traffic() *traffic {
+	t := &traffic{map[seat]bool{}, map[partition][]*agenda{}, map[string]int{}}
+	for _, f := range l.flights {
+		t.add(f.Step, f.Live, f.agenda)
+	}
+	return t
+}
+
+func (t *traffic) add(s *plan.Step, live bool, a *agenda) {
+	p := partitionOf(s)
+	for _, node := range [...]string{s.From, s.To} {
+		if node != "" {
+			t.seats[seat{p, node}] = true
+		}
+		if live && s.Action == plan.Move {
+			t.moves[node]++
+		}
+	}
+	if !slices.Contains(t.agendas[p], a) {
+		t.agendas[p] = append(t.agendas[p], a)
+	}
+}
+
+func (t *traffic) admits(s *plan.Step, live bool, a *agenda, mostMoves int) bool {
+	p := partitionOf(s)
+	switch {
+	case t.seats[seat{p, s.From}] || t.seats[seat{p, s.To}]:
+		return false
+	case live && s.Action == plan.Move && max(t.moves[s.From], t.moves[s.To]) >= mostMoves:
+		return false
+	case live || s.Action == plan.Drop:
+		// Its plan took the partition's other flights as done, and they may yet fail.
+		return !slices.ContainsFunc(t.agendas[p], func(other *agenda) bool { return other != a })
+	}
+	return true
+}
+
+// holding returns a cluster in which the room that flights have yet to give up is reserved, but for
+// those of one phase.
+func (l *Loop) holding(c *cluster.Cluster, except plan.Phase) *cluster.Cluster {
+	held := map[string]cluster.Amounts{}
+	for _, f := range l.flights {
+		if f.Step.From == "" || f.Step.Phase == except {
+			continue
+		}
+		if held[f.Step.From] == nil {
+			held[f.Step.From] = cluster.Amounts{}
+		}
+		for metric, amount := range f.Step.Load {
+			held[f.Step.From][metric] += amount
+		}
+	}
+	if len(held) == 0 {
+		return c
+	}
+	view := *c
+	view.Nodes = slices.Clone(c.Nodes)
+	for i := range view.Nodes {
+		Reserve(&view.Nodes[i], held[view.Nodes[i].Name])
+	}
+	return &view
+}
+
+// Reserve takes room on a node, as far as it has any, for something that is not a replica.
+func Reserve(n *cluster.Node, room cluster.Amounts) {
+	if len(room) == 0 {
+		return
+	}
+	reserved := cluster.Amounts{}
+	maps.Copy(reserved, n.Reserved)
+	for metric, amount := range room {
+		if capacity, limited := n.Capacity[metric]; limited {
+			reserved[metric] = min(reserved[metric]+amount, capacity)
+		}
+	}
+	n.Reserved = reserved
+}

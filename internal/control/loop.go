@@ -1,0 +1,201 @@
+package control
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+// Loop decides what to plan for and when, and which steps may start. It is for one goroutine at a time.
+type Loop struct {
+	executor Executor
+	journal  Journal
+
+	// cluster is the executor's snapshot, or nil if it must be taken again.
+	cluster *cluster.Cluster
+	pace    cluster.Pace
+	acts    bool
+	// states holds those of the nodes at the last refresh. It is nil before the first.
+	states map[string]cluster.NodeState
+	// types holds the type of each node, if the cluster is balanced per type.
+	types map[string]string
+	// pending is what has changed since then.
+	pending   Change
+	refreshed time.Time
+	// nodeChanged is when a node last joined or failed.
+	nodeChanged time.Time
+
+	// duties is in order of urgency.
+	duties []*duty
+	search *Search
+	// last had the latest turn. failed is set if a node has failed since.
+	last   *duty
+	failed bool
+	// shorter, if set, caps the next plan to balance.
+	shorter *int
+	// approved holds the steps that an operator has let through.
+	approved *agenda
+	flights  map[uint64]*flight
+	memory
+	advice Advice
+}
+
+// duty is a phase with its timer.
+type duty struct {
+	phase   plan.Phase
+	flagged bool
+	// urgent is set when more than loads has changed since its last search.
+	urgent bool
+	// ran is when its last search ended, and took how long that was.
+	ran  time.Time
+	took time.Duration
+	// setback counts the plans in a row that could not be made, or went stale.
+	setback
+	agenda *agenda
+}
+
+// New returns a loop that carries on from a history, of which it adopts the flights.
+func New(executor Executor, journal Journal, history []*Entry) *Loop {
+	l := &Loop{executor: executor, journal: journal, pending: Reshaped, flights: map[uint64]*flight{}, memory: newMemory()}
+	l.pace = new(cluster.LoopSettings).Pace()
+	for _, phase := range []plan.Phase{plan.PhasePlace, plan.PhaseRepair, plan.PhaseFailover, plan.PhaseBalance} {
+		l.duties = append(l.duties, &duty{phase: phase})
+	}
+	for _, e := range history {
+		if e.Step == nil {
+			continue
+		}
+		l.began(e)
+		switch e.Outcome {
+		case Running:
+			l.flights[e.ID] = &flight{Entry: e}
+		case Done:
+			l.succeeded(e)
+		}
+	}
+	return l
+}
+
+// Tick takes in what has changed and starts the steps that are due. It is to be called once in
+// each refresh gap. If it returns a search, run that and give it to [Loop.Adopt].
+func (l *Loop) Tick(now time.Time) *Search {
+	change, endings := l.executor.Poll(now)
+	for _, ending := range endings {
+		l.land(now, ending)
+		change = max(change, Moved)
+	}
+	if change > Unchanged {
+		l.cluster, l.pending = nil, max(l.pending, change)
+	}
+	if l.expire(now, l.pace) {
+		l.flagAll()
+	}
+	if l.pending > LoadsChanged || l.pending == LoadsChanged && now.Sub(l.refreshed) >= l.pace.RepairInterval {
+		if !l.refresh(now) {
+			return nil
+		}
+	}
+	l.launch(now)
+	return l.nextSearch(now)
+}
+
+// snapshot is the cluster with the flights done. It may be nil.
+func (l *Loop) snapshot() *cluster.Cluster {
+	if l.cluster == nil {
+		l.cluster = l.executor.Snapshot()
+	}
+	return l.cluster
+}
+
+// refresh takes in a batch of changes, and flags the phases that they may give work to.
+func (l *Loop) refresh(now time.Time) bool {
+	c := l.snapshot()
+	if c == nil {
+		return false
+	}
+	l.pace, l.acts = c.Settings.Loop.Pace(), c.Settings.Loop.Mode != cluster.Recommend
+	if l.pending == Reshaped {
+		l.reshape(now, c)
+	}
+	l.flagAll()
+	if l.pending > LoadsChanged {
+		l.duties[0].urgent, l.duties[1].urgent = true, true
+	}
+	l.pending, l.refreshed = Unchanged, now
+	return true
+}
+
+func (l *Loop) flagAll() {
+	for _, d := range l.duties {
+		d.flagged = true
+	}
+}
+
+// reshape gives up what was planned for another cluster, and notes the nodes that came or went.
+func (l *Loop) reshape(now time.Time, c *cluster.Cluster) {
+	failed := false
+	states := make(map[string]cluster.NodeState, len(c.Nodes))
+	l.types = map[string]string{}
+	for i := range c.Nodes {
+		n := &c.Nodes[i]
+		if c.Settings.BalancePerNodeType {
+			l.types[n.Name] = n.Type
+		}
+		was, known := l.states[n.Name]
+		if l.states != nil && (!known || was == cluster.Down) != (n.State == cluster.Down) {
+			l.nodeChanged, failed = now, failed || n.State == cluster.Down
+		}
+		states[n.Name] = n.State
+	}
+	l.states = states
+	// Placements are kept: each is rechecked, and a stream of changes must not starve them.
+	for _, d := range l.duties[1:] {
+		d.agenda = nil
+	}
+	if a := l.duties[0].agenda; a != nil {
+		a.broken = true
+	}
+	if l.acts {
+		l.advice.Steps = nil
+	} else {
+		l.duties[0].agenda = nil
+	}
+	if failed {
+		l.duties[0].setback, l.failed = setback{}, true
+	}
+	if s := l.search; s != nil && failed {
+		s.cancel()
+		l.search = nil
+	} else if s != nil {
+		s.outdated = true
+	}
+}
+
+// Flights returns the steps that are running, oldest first.
+func (l *Loop) Flights() []Entry {
+	entries := make([]Entry, 0, len(l.flights))
+	for _, id := range slices.Sorted(maps.Keys(l.flights)) {
+		entries = append(entries, *l.flights[id].Entry)
+	}
+	return entries
+}
+
+// BalancingWait says what balancing is waiting for, if anything beyond its timer.
+func (l *Loop) BalancingWait(now time.Time) string {
+	if left := l.nodeChanged.Add(l.pace.NodeChangeWait).Sub(now); left > 0 {
+		return fmt.Sprintf("a node joined or failed, so balancing waits another %s", cmp.Or(left.Round(time.Second), time.Second))
+	}
+	if c := l.snapshot(); c != nil && l.acts && l.allowance(c, l.pace) == 0 {
+		return fmt.Sprintf("balancing has used the moves that it may make in %s", l.pace.ThrottleWindow)
+	}
+	return ""
+}
+
+func (l *Loop) note(now time.Time, format string, args ...any) {
+	l.journal.Record(&Entry{Time: now, Kind: KindPlan, Text: fmt.Sprintf(format, args...)})
+}

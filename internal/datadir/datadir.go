@@ -1,0 +1,113 @@
+// Package datadir claims the folder in which a server or an agent keeps its state.
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const markerName = "ballast.json"
+
+// marker says whose folder it is, and in which format.
+type marker struct {
+	Kind    string `json:"kind"`
+	Version int    `json:"version"`
+}
+
+// Dir is a folder that this process alone uses.
+type Dir struct {
+	Path string
+	lock *os.File
+}
+
+// Claim makes or opens the folder of a kind of program, and locks it until Close or the end of the
+// process. A folder in a newer format is refused untouched.
+func Claim(path, kind string, version int) (*Dir, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{path, folder}
+	if err := d.claim(marker{kind, version}); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), d.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) claim(want marker) error {
+	if err := lock(d.lock); err != nil {
+		return err
+	}
+	var found marker
+	switch err := d.ReadJSON(markerName, &found); {
+	case errors.Is(err, fs.ErrNotExist):
+		// A folder that holds other things is not ours to close to others.
+		if names, _ := d.lock.Readdirnames(1); len(names) == 0 {
+			_ = d.lock.Chmod(0o700) // it may have another owner, and what goes in it is private anyway
+		}
+		return d.WriteJSON(markerName, want)
+	case err != nil:
+		return err
+	case found.Kind != want.Kind:
+		return fmt.Errorf("this is the folder of a Ballast %.20s; give the %s one of its own", found.Kind, want.Kind)
+	case found.Version > want.Version:
+		return fmt.Errorf("the folder has format version %d, and this Ballast reads only version %d; upgrade Ballast", found.Version, want.Version)
+	}
+	return nil
+}
+
+// Close lets another process have the folder.
+func (d *Dir) Close() error { return d.lock.Close() }
+
+// Join is the path of something in the folder.
+func (d *Dir) Join(names ...string) string {
+	return filepath.Join(append([]string{d.Path}, names...)...)
+}
+
+// ReadJSON reads a file of the folder.
+func (d *Dir) ReadJSON(name string, into any) error {
+	data, err := os.ReadFile(d.Join(name))
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", name, err)
+	}
+	return nil
+}
+
+// WriteJSON is [Dir.Write] for a value.
+func (d *Dir) WriteJSON(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return d.Write(name, append(data, '\n'))
+}
+
+// Write replaces a file in one step, with one that only its owner can read.
+func (d *Dir) Write(name string, data []byte) error {
+	file, err := os.CreateTemp(d.Path, "."+name+".*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	if err := os.Rename(file.Name(), d.Join(name)); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return d.lock.Sync()
+}

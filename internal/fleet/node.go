@@ -1,0 +1,359 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/control"
+)
+
+type digest = [sha256.Size]byte
+
+// nodeRecord is what is stored of a node.
+type nodeRecord struct {
+	Name string `json:"name"`
+	// Credential is the digest of its agent's. It is empty once the name has been released.
+	Credential []byte      `json:"credential,omitempty"`
+	Machine    api.Machine `json:"machine"`
+	// Session has no nonce once it has ended well, or before the first begins.
+	Session api.Session `json:"session"`
+	// Quarantined is set while an earlier session may still run primaries. The node is given none.
+	Quarantined bool `json:"quarantined,omitempty"`
+	Down        bool `json:"down,omitempty"`
+}
+
+type node struct {
+	nodeRecord
+	replicas map[uint64]*replica
+	// deadline is when it is down unless it reports. No lease that it was given runs past that.
+	deadline   time.Time
+	quarantine time.Time
+
+	// revision numbers its orders, and followed is the latest that its statuses reflect.
+	revision, followed uint64
+	// changed is closed when there is a new revision.
+	changed  chan struct{}
+	sequence uint64
+	// heard is set once this leader has the state of the present session.
+	heard    bool
+	measured cluster.Amounts
+	other    control.Gauge
+}
+
+func (f *Fleet) addNode(record nodeRecord, deadline time.Time) *node {
+	n := &node{nodeRecord: record, replicas: map[uint64]*replica{}, deadline: deadline, revision: 1, changed: make(chan struct{})}
+	f.nodes[n.Name] = n
+	if len(n.Credential) == sha256.Size {
+		f.credentials.Store(digest(n.Credential), n.Name)
+	}
+	return n
+}
+
+func (f *Fleet) saveNode(n *node) {
+	f.batch.Put(nodesPrefix+n.Name, &n.nodeRecord)
+	f.batch.Mark()
+}
+
+// revise gives the node new orders, and returns their number.
+func (n *node) revise() uint64 {
+	n.revision++
+	close(n.changed)
+	n.changed = make(chan struct{})
+	return n.revision
+}
+
+// idle reports whether the node is sure to run no primary.
+func (n *node) idle() bool { return n.Down || n.Session.Nonce == "" && !n.Quarantined }
+
+// Join binds a name to a credential. It may be repeated with the same one.
+func (f *Fleet) Join(now time.Time, join *api.Join) error {
+	if err := api.CheckName(join.Name); err != nil {
+		return err
+	}
+	credential := sha256.Sum256([]byte(join.Credential))
+	n := f.nodes[join.Name]
+	switch holder, taken := f.Identify(join.Credential); {
+	case holder == join.Name:
+		return nil
+	case taken:
+		return refuse("this credential is that of another node")
+	case n != nil && n.Credential != nil:
+		return refuse("the name %s belongs to another agent; choose another, or have an admin run: ballast node release %[1]s", join.Name)
+	case n == nil && len(f.nodes) >= cluster.MaxNodes:
+		return refuse("the cluster has as many nodes as it can")
+	}
+	if err := f.checkMachine(join.Name, &join.Machine); err != nil {
+		return err
+	}
+	if n == nil {
+		n = f.addNode(nodeRecord{Name: join.Name, Quarantined: now.Before(f.restored)}, now.Add(f.pace.NodeTimeout))
+		n.quarantine = f.restored
+	}
+	n.Credential, n.Machine = credential[:], join.Machine
+	f.credentials.Store(credential, n.Name)
+	f.saveNode(n)
+	f.note(now, control.KindNode, "%s joined", n.Name)
+	f.reshape()
+	return nil
+}
+
+// maxMachine is room for hundreds of labels.
+const maxMachine = 64 << 10
+
+// checkMachine keeps one agent from making the whole cluster unfit to plan for.
+func (f *Fleet) checkMachine(name string, m *api.Machine) error {
+	if text, _ := json.Marshal(m); len(text) > maxMachine {
+		return fmt.Errorf("the node's labels and capacities take more than the limit of %d KiB", maxMachine>>10)
+	}
+	if err := (&cluster.Cluster{Nodes: []cluster.Node{m.Node(name)}}).Validate(); err != nil {
+		return err
+	}
+	known := f.currentShape().metrics
+	count := len(known)
+	for metric, capacity := range m.Capacity {
+		bytes, seen := known[metric]
+		if !seen {
+			count++
+		} else if capacity > 0 && bytes != slices.Contains(m.ByteMetrics, metric) {
+			return fmt.Errorf("mixed units: this cluster writes %s %s byte units", metric, map[bool]string{true: "with", false: "without"}[bytes])
+		}
+	}
+	// The rest is left for the metrics that only settings and services name.
+	if count > len(known) && count > cluster.MaxMetrics/2 {
+		return fmt.Errorf("this takes the cluster past the limit of %d metrics", cluster.MaxMetrics/2)
+	}
+	return nil
+}
+
+// Identify returns the node that a credential belongs to. Only its digest is compared, so the time
+// that this takes says nothing of any credential. It is safe for concurrent use.
+func (f *Fleet) Identify(credential string) (name string, known bool) {
+	if name, known := f.credentials.Load(sha256.Sum256([]byte(credential))); known {
+		return name.(string), true
+	}
+	return "", false
+}
+
+// Release revokes the credential of a node, so that another agent can join under its name.
+func (f *Fleet) Release(now time.Time, name string) {
+	n := f.nodes[name]
+	f.revoke(n)
+	n.Session.Count = 0
+	f.saveNode(n)
+	f.note(now, control.KindNode, "the name %s was released", name)
+}
+
+func (f *Fleet) revoke(n *node) {
+	if len(n.Credential) == sha256.Size {
+		f.credentials.Delete(digest(n.Credential))
+	}
+	n.Credential = nil
+	n.revise()
+}
+
+// Remove forgets a node that is down or empty, with the replicas that were waiting for it.
+func (f *Fleet) Remove(now time.Time, name string) error {
+	n := f.nodes[name]
+	if !n.Down && len(n.replicas) > 0 {
+		return refuse("%s still runs replicas; drain it first", name)
+	}
+	for _, r := range n.replicas {
+		f.deleteReplica(r)
+	}
+	f.revoke(n)
+	n.Down = true // for the flights that name it
+	delete(f.nodes, name)
+	f.batch.Delete(nodesPrefix + name)
+	f.note(now, control.KindNode, "%s was removed", name)
+	f.reshape()
+	return nil
+}
+
+func (f *Fleet) watchNodes(now time.Time) {
+	// While this server was stalled it could hear nobody, which says nothing about the nodes.
+	stalled := now.Sub(f.polled) > f.pace.RefreshGap+f.Hold()
+	f.polled = now
+	var silent []string
+	for _, n := range f.nodes {
+		if stalled {
+			n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout/2))
+		}
+		if n.Quarantined && now.After(n.quarantine) {
+			n.Quarantined = false
+			n.revise()
+			f.saveNode(n)
+			f.unsettle(n)
+		}
+		if !n.Down && !n.Quarantined && now.After(n.deadline) {
+			silent = append(silent, n.Name)
+		}
+	}
+	slices.Sort(silent)
+	for _, name := range silent {
+		n := f.nodes[name]
+		n.Down = true
+		f.forgetState(n)
+		f.saveNode(n)
+		f.note(now, control.KindNode, "%s is down: its agent has not reported for %s", name, f.pace.NodeTimeout)
+	}
+}
+
+// forgetState drops what a node last said, as it may no longer hold.
+func (f *Fleet) forgetState(n *node) {
+	n.heard, n.followed, n.measured = false, 0, nil
+	for _, r := range n.replicas {
+		r.status = api.ReplicaStatus{}
+	}
+	f.unsettle(n)
+	f.reshape()
+}
+
+func (f *Fleet) unsettle(n *node) {
+	for _, r := range n.replicas {
+		f.unsettled[r.partition] = true
+	}
+}
+
+// ErrSuperseded is the refusal of an agent whose place another has taken.
+var ErrSuperseded error = &Refusal{"another agent has started with this one's name and folder"}
+
+// Report takes in a heartbeat. It returns a channel that is closed when there are orders to send,
+// or nil if there are some now.
+func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan struct{}, error) {
+	n := f.nodes[name]
+	if n == nil {
+		return nil, refuse("%s was removed", name)
+	}
+	if err := f.open(n, report.Session); err != nil {
+		return nil, err
+	}
+	if report.Sequence > n.sequence {
+		n.sequence = report.Sequence
+		if err := f.hear(now, n, report); err != nil {
+			return nil, err
+		}
+	}
+	if !n.heard || !report.Wait || report.Revision != f.revisionOf(n) {
+		return nil, nil
+	}
+	return n.changed, nil
+}
+
+// open makes sure that a session is the node's present one.
+func (f *Fleet) open(n *node, session api.Session) error {
+	switch {
+	case session.Nonce == "":
+		return refuse("the session has no nonce")
+	case session == n.Session:
+		return nil
+	case session.Count <= n.Session.Count:
+		return ErrSuperseded
+	case !n.idle():
+		// That the last agent is dead is likely, but a copy of its folder would look the same.
+		n.Quarantined, n.quarantine = true, later(n.quarantine, n.deadline)
+	}
+	n.Session, n.sequence = session, 0
+	n.revise()
+	f.forgetState(n)
+	f.saveNode(n)
+	return nil
+}
+
+func (f *Fleet) hear(now time.Time, n *node, report *api.Report) error {
+	if report.Goodbye {
+		n.Session.Nonce = ""
+		f.forgetState(n)
+		f.saveNode(n)
+		f.note(now, control.KindNode, "the agent of %s stopped", n.Name)
+		return nil
+	}
+	if report.State != nil {
+		if err := f.hearState(now, n, report); err != nil {
+			return err
+		}
+	}
+	if report.Loads != nil && n.heard {
+		f.hearLoads(now, n, report.Loads)
+	}
+	return nil
+}
+
+func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
+	if machine := report.State.Machine; !reflect.DeepEqual(machine, n.Machine) {
+		if err := f.checkMachine(n.Name, &machine); err != nil {
+			return err
+		}
+		n.Machine = machine
+		f.saveNode(n)
+		f.reshape()
+	}
+	if n.Down {
+		f.revive(now, n)
+	}
+	if !n.heard {
+		n.heard, f.change = true, control.Reshaped
+	}
+	n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout))
+	if n.followed = 0; report.Revision.Term == f.term {
+		n.followed = report.Revision.Number
+	}
+	for _, r := range n.replicas {
+		r.status = api.ReplicaStatus{}
+	}
+	const longestProblem = 1024
+	for _, status := range report.State.Replicas {
+		if r := n.replicas[status.ID]; r != nil {
+			r.status, r.status.Problem = status, fmt.Sprintf("%.*s", longestProblem, status.Problem)
+		}
+	}
+	f.unsettle(n)
+	return nil
+}
+
+func (f *Fleet) revive(now time.Time, n *node) {
+	// With most nodes down, it was likely this server that was cut off. The first to be back must
+	// not be given everything.
+	down := slices.DeleteFunc(slices.Collect(maps.Values(f.nodes)), func(other *node) bool { return !other.Down })
+	if 2*len(down) > len(f.nodes) && now.Sub(f.gathering) > f.pace.NodeTimeout {
+		f.gathering = now.Add(2 * f.Hold())
+	}
+	n.Down = false
+	f.saveNode(n)
+	f.note(now, control.KindNode, "%s is back", n.Name)
+}
+
+func (f *Fleet) revisionOf(n *node) api.Revision { return api.Revision{Term: f.term, Number: n.revision} }
+
+// Orders answers a report that was received at some time.
+func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*api.Orders, error) {
+	n := f.nodes[name]
+	switch {
+	case report.Goodbye:
+		return &api.Orders{Revision: report.Revision}, nil
+	case n == nil || n.Credential == nil:
+		return nil, refuse("the credential of %s was revoked", name)
+	case report.Session != n.Session:
+		return nil, ErrSuperseded
+	case !n.heard:
+		return &api.Orders{Revision: report.Revision, Resend: true}, nil
+	}
+	// The agent counts from when it sent the report, which was earlier. The tenth that it is not
+	// given covers clocks that run at different rates, and the time to kill a process.
+	n.deadline = later(n.deadline, received.Add(f.pace.NodeTimeout))
+	orders := &api.Orders{Revision: f.revisionOf(n), Lease: f.pace.NodeTimeout * 9 / 10}
+	if orders.Revision != report.Revision {
+		for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
+			if r := n.replicas[id]; !r.Leaving {
+				orders.Assignments = append(orders.Assignments, f.assignment(r))
+			}
+		}
+	}
+	return orders, nil
+}

@@ -1,0 +1,299 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/fleet"
+	"github.com/ballast/ballast/internal/store"
+)
+
+// statesPrefix holds the nodes that an operator has paused or is draining.
+const statesPrefix = "states/"
+
+var errNoLeader = errors.New("no server leads just now; try again")
+
+// backend is what a leader steers. Its snapshot is never nil.
+type backend interface {
+	control.Executor
+	// waiting says why the snapshot is not fit to plan for, if it is not.
+	waiting() string
+}
+
+// agents is a fleet as a backend.
+type agents struct{ *fleet.Fleet }
+
+func (a agents) waiting() string {
+	if a.Gathering() {
+		return "the server is waiting for its agents to report"
+	}
+	return ""
+}
+
+// leader is a server's state for one term. All of it comes from the store, and goes with the term.
+type leader struct {
+	server *Server
+	term   *store.Term
+	// work holds the goroutines that must end before the next term begins.
+	work sync.WaitGroup
+	// admin is held from judging an operator's change, which takes a search, until it is made.
+	admin sync.Mutex
+	// backend is one of these two.
+	fleet  *fleet.Fleet
+	remote *remote
+
+	// The rest is used only within do.
+	mu      sync.Mutex
+	batch   store.Batch
+	history *history
+	loop    *control.Loop
+	backend backend
+	// stored holds what is to be set going once the batch has been stored.
+	stored   []func()
+	settings settings
+	states   map[string]cluster.NodeState
+	// taken is the room on each node that is used by what is not a replica; see [leader.occupy].
+	taken map[string]cluster.Amounts
+	// change is what the loop has yet to hear of.
+	change control.Change
+	monitor
+}
+
+type nodeState struct {
+	Node     string `json:"node"`
+	Draining bool   `json:"draining,omitempty"`
+}
+
+// lead runs a term, and returns why it ended.
+func (s *Server) lead(term *store.Term) error {
+	ctx := term.Context()
+	l := &leader{server: s, term: term, states: map[string]cluster.NodeState{}}
+	if err := l.load(ctx); err != nil {
+		return err
+	}
+	s.leading.Store(l)
+	l.work.Go(func() { l.watch(ctx) })
+	if l.remote != nil {
+		l.work.Go(func() { l.remote.run(ctx) })
+	}
+	for term.Valid() {
+		sleep(ctx, l.tick(ctx))
+	}
+	s.leading.Store(nil)
+	l.work.Wait()
+	return context.Cause(ctx)
+}
+
+func (l *leader) load(ctx context.Context) error {
+	s := l.server
+	keys := &secrets{}
+	found, err := s.store.Get(ctx, secretsKey, keys)
+	if err == nil && !found {
+		keys, err = newSecrets()
+		l.batch.Put(secretsKey, keys)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := s.store.Get(ctx, settingsKey, &l.settings.changed); err != nil {
+		return err
+	}
+	states, err := store.Load[nodeState](ctx, s.store, statesPrefix)
+	if err != nil {
+		return err
+	}
+	for _, state := range states {
+		if l.states[state.Node] = cluster.Paused; state.Draining {
+			l.states[state.Node] = cluster.Draining
+		}
+	}
+	if l.history, err = loadHistory(ctx, s, &l.batch); err != nil {
+		return err
+	}
+	if err := l.loadBackend(ctx); err != nil {
+		return err
+	}
+	l.loop = control.New(l, l.history, l.history.entries)
+	l.history.note(time.Now(), control.KindServer, "%s leads", s.self.URL)
+	if err := l.term.Commit(&l.batch); err != nil {
+		return err
+	}
+	s.useSecrets(keys, func(failure error) { err = failure })
+	return err
+}
+
+func (l *leader) loadBackend(ctx context.Context) error {
+	if err := l.claimStore(ctx); err != nil {
+		return err
+	}
+	if l.server.Platform != nil {
+		l.remote = newRemote(l, l.history.flights())
+		l.backend = l.remote
+		return nil
+	}
+	stored, err := fleet.Read(ctx, l.server.store)
+	if err != nil {
+		return err
+	}
+	own, err := l.settings.over(cluster.Settings{}, nil)
+	if err != nil {
+		return err
+	}
+	l.fleet, err = fleet.New(time.Now(), stored, l.history.flights(), own.Loop.Pace(), &l.batch, l.history)
+	l.backend = agents{l.fleet}
+	return err
+}
+
+// sourceKey holds the name of what the store's servers steer, which is empty for agents.
+const sourceKey = "source"
+
+// claimStore keeps leave to act on one cluster from being taken for leave to act on another.
+func (l *leader) claimStore(ctx context.Context) error {
+	var source string
+	found, err := l.server.store.Get(ctx, sourceKey, &source)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		l.batch.Put(sourceKey, l.server.Source)
+	case source == "" && l.server.Source != "":
+		return store.Unfit("this store is that of a server with agents; give a SOURCE a --data-dir or --etcd-prefix of its own")
+	case source != l.server.Source:
+		return store.Unfit("this store is that of a server for " + source + "; give that SOURCE, or another --data-dir or --etcd-prefix")
+	}
+	return nil
+}
+
+// do reads or changes the leader's state. Whatever that puts in the batch is stored before anyone
+// else can see its effects.
+func (l *leader) do(work func(now time.Time) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.term.Valid() {
+		return errNoLeader
+	}
+	finished := false
+	defer func() {
+		if !finished {
+			l.term.Resign() // a panic, which may have left the state half changed
+		}
+	}()
+	err := work(time.Now())
+	finished = true
+	if l.term.Commit(&l.batch) != nil || !l.term.Valid() {
+		return errNoLeader
+	}
+	for _, start := range l.stored {
+		start()
+	}
+	l.stored = nil
+	return err
+}
+
+// tick turns the loop once, and returns the time until the next turn.
+func (l *leader) tick(ctx context.Context) (gap time.Duration) {
+	var search *control.Search
+	_ = l.do(func(now time.Time) error { // it fails only with the term
+		search, gap = l.loop.Tick(now), l.settings.merged.Loop.Pace().RefreshGap
+		return nil
+	})
+	if search != nil {
+		l.work.Go(func() { l.search(ctx, search) })
+	}
+	return gap
+}
+
+func (l *leader) search(ctx context.Context, search *control.Search) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, search.Limit)
+	defer cancel()
+	search.Run(ctx)
+	l.server.metrics.searched(search.Phase, time.Since(began))
+	_ = l.do(func(now time.Time) error {
+		l.loop.Adopt(now, search)
+		return nil
+	})
+}
+
+// Poll implements [control.Executor].
+func (l *leader) Poll(now time.Time) (control.Change, []control.Ending) {
+	change, endings := l.backend.Poll(now)
+	if len(endings) > 0 {
+		change = max(change, control.Moved)
+	}
+	l.outdate(change)
+	change, l.change = max(change, l.change), control.Unchanged
+	return change, endings
+}
+
+// Begin implements [control.Executor].
+func (l *leader) Begin(now time.Time, e *control.Entry) {
+	l.backend.Begin(now, e)
+	l.outdate(control.Moved)
+}
+
+// Snapshot implements [control.Executor].
+func (l *leader) Snapshot() *cluster.Cluster {
+	if l.backend.waiting() != "" {
+		return nil
+	}
+	return l.snapshot()
+}
+
+// snapshot is the backend's, with all that this server lays over it. It may have no nodes.
+func (l *leader) snapshot() *cluster.Cluster { return l.dress(l.backend.Snapshot()) }
+
+func (l *leader) dress(bare *cluster.Cluster) *cluster.Cluster {
+	c := *bare
+	c.Settings, c.Nodes = l.settings.current(&c, l.defaultMode()), slices.Clone(c.Nodes)
+	for i := range c.Nodes {
+		n := &c.Nodes[i]
+		if state, set := l.states[n.Name]; set {
+			n.State = max(n.State, state)
+		}
+		control.Reserve(n, l.taken[n.Name])
+	}
+	if l.fleet != nil {
+		l.fleet.ReserveOthers(c.Nodes)
+	}
+	return &c
+}
+
+func (l *leader) defaultMode() cluster.Mode {
+	if l.fleet != nil {
+		return cluster.Act
+	}
+	return cluster.Recommend
+}
+
+// changed tells the loop and the monitor of a change. It is called within do.
+func (l *leader) changed(change control.Change) {
+	l.change = max(l.change, change)
+	l.outdate(change)
+}
+
+// occupy sets the room on each node that plans and verdicts must leave to something else. It is
+// called within do.
+func (l *leader) occupy(taken map[string]cluster.Amounts) {
+	l.taken = taken
+	l.changed(control.LoadsChanged)
+}
+
+// read returns the cluster as it stands.
+func (l *leader) read() (*cluster.Cluster, error) {
+	return ask(l, func(time.Time) (*cluster.Cluster, error) { return l.snapshot(), nil })
+}
+
+// ask is [leader.do] with a result.
+func ask[T any](l *leader, work func(now time.Time) (T, error)) (result T, err error) {
+	err = l.do(func(now time.Time) (err error) {
+		result, err = work(now)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,125 @@
+package server
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/plan"
+)
+
+func (l *leader) status() (*api.Status, error) {
+	s := &api.Status{
+		Version: api.Version, Leader: l.server.self.URL, Source: l.server.Source,
+		Triggers: []api.TriggerSample{}, Unplaced: []plan.Unplaced{}, Violations: []plan.Violation{}, Warnings: []string{},
+	}
+	c, err := ask(l, func(now time.Time) (*cluster.Cluster, error) {
+		c := l.snapshot()
+		s.Failover, s.BalancingWait = l.verdict(), l.loop.BalancingWait(now)
+		s.Flights, s.Recommendations = l.loop.Flights(), len(l.loop.Advice().Steps)
+		if a := l.latest; a != nil && a.standing != nil {
+			s.Triggers, s.Unplaced, s.Violations = l.samples[len(l.samples)-1].Triggers, a.standing.Unplaced, a.standing.Violations
+			s.Warnings = append(s.Warnings, a.standing.Warnings...)
+		}
+		if l.settings.conflict != nil {
+			s.Warnings = append(s.Warnings, "the settings changed on this server are ignored, and it only recommends: "+l.settings.conflict.Error())
+		}
+		s.Nodes, s.Services = make([]api.Node, len(c.Nodes)), make([]api.Service, len(c.Services))
+		if l.fleet != nil {
+			l.describeAgents(s, c)
+		} else {
+			s.Warnings = append(s.Warnings, l.remote.warnings...)
+		}
+		return c, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.Mode, s.ByteMetrics = c.Settings.Loop.Mode.String(), byteMetrics(c)
+	return s, describe(s, c, l.fleet == nil)
+}
+
+func byteMetrics(c *cluster.Cluster) []string {
+	return append([]string{}, slices.Sorted(maps.Keys(c.ByteMetrics))...)
+}
+
+func (l *leader) describeAgents(s *api.Status, c *cluster.Cluster) {
+	for i := range c.Nodes {
+		s.Nodes[i].Measured = l.fleet.Measured(c.Nodes[i].Name)
+	}
+	at := make(map[string]*api.Node, len(c.Nodes))
+	for i := range c.Nodes {
+		at[c.Nodes[i].Name] = &s.Nodes[i]
+	}
+	for i := range c.Services {
+		for _, r := range l.fleet.Replicas(c.Services[i].Name) {
+			at[r.Node].Replicas++
+			if r.State == api.Ready {
+				s.Services[i].Ready++
+			} else if r.Problem != "" {
+				s.Services[i].Problem = "on " + r.Node + ": " + r.Problem
+			}
+		}
+	}
+}
+
+// describe fills in what follows from the cluster. A platform says only where replicas are, so
+// there each one on a node that runs counts as ready.
+func describe(s *api.Status, c *cluster.Cluster, countPlaced bool) error {
+	m, err := rule.Compile(c)
+	if err != nil {
+		return err
+	}
+	loads := m.Loads(m.Start)
+	for i := range c.Nodes {
+		n, from := &s.Nodes[i], &c.Nodes[i]
+		n.Name, n.State, n.Note, n.Load, n.Usable = from.Name, from.State.String(), from.Incomplete, cluster.Amounts{}, cluster.Amounts{}
+		for metric, units := range m.Row(loads, int32(i)) {
+			n.Load[m.Metrics[metric].Name] = m.Metrics[metric].Amount(units)
+		}
+		for metric, capacity := range from.Capacity {
+			n.Usable[metric] = capacity - from.Reserved[metric]
+		}
+	}
+	for _, p := range m.Partitions {
+		service := &s.Services[p.Service]
+		service.Name, service.Wanted = c.Services[p.Service].Name, service.Wanted+int(p.Want)
+		for _, at := range m.Start[p.First:p.End] {
+			if countPlaced && at.Node != rule.Nowhere {
+				s.Nodes[at.Node].Replicas++
+			}
+			if countPlaced && m.Live(at.Node) {
+				service.Ready++
+			}
+		}
+	}
+	return nil
+}
+
+func (l *leader) replicas(name string) (*api.Replicas, error) {
+	return ask(l, func(time.Time) (*api.Replicas, error) {
+		c := l.backend.Snapshot()
+		i, err := serviceIndex(c, name)
+		if err != nil {
+			return nil, err
+		}
+		reply := &api.Replicas{Replicas: []api.Replica{}, ByteMetrics: byteMetrics(c)}
+		if l.fleet != nil {
+			reply.Replicas = l.fleet.Replicas(name)
+			return reply, nil
+		}
+		s, led := &c.Services[i], map[int]bool{}
+		for _, r := range s.Placement {
+			state := api.Ready
+			if at, _ := c.NodeIndex(r.Node); c.Nodes[at].State == cluster.Down {
+				state = api.Lost
+			}
+			role := api.RoleName(s.Stateful, s.Stateful && !led[r.Partition])
+			reply.Replicas, led[r.Partition] = append(reply.Replicas, api.Replica{Partition: r.Partition, Node: r.Node, Role: role, State: state, Load: r.Load}), true
+		}
+		return reply, nil
+	})
+}

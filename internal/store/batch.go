@@ -1,0 +1,103 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"iter"
+)
+
+// What one transaction may hold, within etcd's default limits.
+const (
+	maxChanges = 128
+	maxBytes   = 1 << 20
+)
+
+// Batch is a list of changes for [Term.Commit]. Its zero value is empty.
+//
+// The changes between two calls of Mark are stored together or not at all; there may be 128 of
+// them, of a megabyte in all. Those groups are stored in order.
+type Batch struct {
+	changes []change
+	// marks holds the index at which each group ends.
+	marks []int
+	err   error
+}
+
+// change deletes its key if it has no value, and all keys from there up to end if that is set.
+type change struct {
+	key, end string
+	value    []byte
+}
+
+// Put stores a value as JSON, as it is now.
+func (b *Batch) Put(key string, value any) {
+	data, err := json.Marshal(value)
+	b.err = errors.Join(b.err, err)
+	b.PutBytes(key, data)
+}
+
+// PutBytes stores data, which must not be nil nor change afterwards.
+func (b *Batch) PutBytes(key string, data []byte) {
+	b.changes = append(b.changes, change{key: key, value: data})
+}
+
+// Delete removes a key.
+func (b *Batch) Delete(key string) { b.changes = append(b.changes, change{key: key}) }
+
+// DeleteRange removes the keys from one up to, but without, another. It is a group of its own.
+func (b *Batch) DeleteRange(from, end string) {
+	b.Mark()
+	b.changes = append(b.changes, change{key: from, end: end})
+	b.Mark()
+}
+
+// Mark ends a group.
+func (b *Batch) Mark() {
+	if n := len(b.changes); n > 0 && (len(b.marks) == 0 || b.marks[len(b.marks)-1] < n) {
+		b.marks = append(b.marks, n)
+	}
+}
+
+// transactions packs the groups into as few as hold them.
+func (b *Batch) transactions() iter.Seq[[]change] {
+	b.Mark()
+	return func(yield func([]change) bool) {
+		start, end, size := 0, 0, 0
+		for _, mark := range b.marks {
+			more := sizeOf(b.changes[end:mark])
+			// etcd refuses a put that a range in the same transaction covers.
+			alone := b.changes[start].end != "" || b.changes[end].end != ""
+			if end > start && (alone || mark-start > maxChanges || size+more > maxBytes) {
+				if !yield(lastOfEach(b.changes[start:end])) {
+					return
+				}
+				start, size = end, 0
+			}
+			end, size = mark, size+more
+		}
+		if end > start {
+			yield(lastOfEach(b.changes[start:end]))
+		}
+	}
+}
+
+func sizeOf(changes []change) int {
+	size := 0
+	for _, c := range changes {
+		size += len(c.key) + len(c.value)
+	}
+	return size
+}
+
+// lastOfEach keeps the last change to each key, as a transaction may name one only once.
+func lastOfEach(changes []change) []change {
+	kept, at := make([]change, 0, len(changes)), make(map[string]int, len(changes))
+	for _, c := range changes {
+		if i, seen := at[c.key]; seen {
+			kept[i] = c
+		} else {
+			at[c.key], kept = len(kept), append(kept, c)
+		}
+	}
+	return kept
+}
