@@ -143,7 +143,7 @@ func (n *narrator) shift(in *pool, node int32, by int64) string {
 	show := func(load int64) string {
 		// A capacity that may be overbooked without end is only nominal.
 		if in.relative && n.Row(n.Usable, node)[in.metric] != rule.Unlimited && in.settings.Overbooking < cluster.MaxOverbooking {
-			return fmt.Sprintf("%.0f%%", 100*float64(load)/float64(n.pools.size(in, node)))
+			return fmt.Sprintf("%.0f%%", math.Round(100*float64(load)/float64(n.pools.size(in, node))))
 		}
 		return n.Format(in.metric, load)
 	}
