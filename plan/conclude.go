@@ -68,7 +68,11 @@ func (p *planner) cautions() []string {
 	for i := range p.Cluster.Services {
 		unmodelled.add(strings.Join(p.Cluster.Services[i].Unmodelled, "; "), p.Cluster.Services[i].Name)
 	}
-	warnings := append(incomplete.lines("not balanced and given no replicas (%s): %s"), unmodelled.lines("never moved, for a rule that Ballast cannot model (%s): %s")...)
+	warnings := slices.Concat(
+		p.Cluster.Caveats,
+		incomplete.lines("not balanced and given no replicas (%s): %s"),
+		unmodelled.lines("never moved, for a rule that Ballast cannot model (%s): %s"),
+	)
 	for i, at := range p.layout {
 		if replica := int32(i); at.Node != rule.Nowhere && !p.Live(at.Node) && !p.absent(replica) {
 			waiting = append(waiting, p.Name(replica))

@@ -58,7 +58,8 @@ func newRootCommand(p Process) *cobra.Command {
 		Use:   "ballast",
 		Short: "Place, repair and balance a cluster, and prove whether it survives failures",
 		Long: `Ballast places, repairs and balances a cluster, and proves whether it survives
-failures. It reads a cluster file or an RVTools export, and changes nothing.`,
+failures. It reads a cluster file, an export or a live system. The commands plan,
+check and import change nothing.`,
 		Example: `  ballast check RVTools_export.xlsx
   ballast plan cluster.yaml --drain node3`,
 		SilenceErrors:              true,
@@ -74,7 +75,7 @@ failures. It reads a cluster file or an RVTools export, and changes nothing.`,
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newSchemaCommand(p))
+	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newApplyCommand(p), newSchemaCommand(p))
 	return root
 }
 

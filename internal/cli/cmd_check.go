@@ -54,7 +54,7 @@ func runCheck(ctx context.Context, p Process, opts *checkOptions, sources []stri
 	if err != nil {
 		return err
 	}
-	c, err := opts.load(p, sources)
+	c, err := opts.load(ctx, p, sources)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+)
 
 type importOptions struct {
 	inputOptions
@@ -18,15 +22,15 @@ answers as on the sources.
 ` + sourceHelp,
 		Example: "  ballast import RVTools_export.xlsx > cluster.yaml",
 		Args:    needSources,
-		RunE:    func(_ *cobra.Command, args []string) error { return runImport(p, &opts, args) },
+		RunE:    func(cmd *cobra.Command, args []string) error { return runImport(cmd.Context(), p, &opts, args) },
 	}
 	cmd.Flags().BoolVar(&opts.json, "json", false, "print JSON in place of YAML")
 	opts.addFlags(cmd.Flags())
 	return cmd
 }
 
-func runImport(p Process, opts *importOptions, sources []string) error {
-	c, err := opts.load(p, sources)
+func runImport(ctx context.Context, p Process, opts *importOptions, sources []string) error {
+	c, err := opts.load(ctx, p, sources)
 	switch {
 	case err != nil:
 		return err

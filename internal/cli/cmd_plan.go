@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/render"
@@ -49,12 +50,26 @@ Exit codes: 0 if the plan leaves nothing unplaced or broken, 1 if it does,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&opts.drain, "drain", nil, "empty this `NODE`; may be repeated")
-	flags.Var(&opts.maxMoves, "max-moves", "use at most N steps")
 	flags.StringVar(&opts.out, "out", "", "write the cluster as it is after the plan to `FILE`")
-	flags.Uint64Var(&opts.seed, "seed", 0, "pick among equally good plans by `N`")
-	opts.addFlags(flags, usualPlanTime)
+	opts.addPlanFlags(flags)
 	return cmd
+}
+
+func (o *planOptions) addPlanFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.drain, "drain", nil, "empty this `NODE`; may be repeated")
+	flags.Var(&o.maxMoves, "max-moves", "use at most N steps")
+	flags.Uint64Var(&o.seed, "seed", 0, "pick among equally good plans by `N`")
+	o.addFlags(flags, usualPlanTime)
+}
+
+func (o *planOptions) makePlan(ctx context.Context, p Process, c *cluster.Cluster) (*plan.Plan, error) {
+	s := startSearch(ctx, p, o.timeFor(c), "planning")
+	defer s.finish()
+	return plan.Make(s.ctx, c, plan.Options{
+		MaxMoves: o.maxMoves.count,
+		Seed:     o.seed,
+		Progress: func(at plan.Progress) { s.report(render.PlanStatus(at)) },
+	})
 }
 
 func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string) error {
@@ -62,20 +77,14 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err != nil {
 		return err
 	}
-	c, err := opts.load(p, sources)
+	c, err := opts.load(ctx, p, sources)
 	if err != nil {
 		return err
 	}
 	if err := drain(c, opts.drain); err != nil {
 		return err
 	}
-	s := startSearch(ctx, p, opts.timeFor(c), "planning")
-	result, err := plan.Make(s.ctx, c, plan.Options{
-		MaxMoves: opts.maxMoves.count,
-		Seed:     opts.seed,
-		Progress: func(at plan.Progress) { s.report(render.PlanStatus(at)) },
-	})
-	s.finish()
+	result, err := opts.makePlan(ctx, p, c)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,12 @@ func newAnswer[T any](verdict failover.Verdict, document T, show func(render.Scr
 
 // versioned starts the JSON of a report that has no version of its own.
 type versioned struct {
-	Version int `json:"version"`
+	Version int      `json:"version"`
+	Caveats []string `json:"caveats"`
+}
+
+func versionedFor(c *cluster.Cluster) versioned {
+	return versioned{answerVersion, append([]string{}, c.Caveats...)}
 }
 
 // judged starts the JSON of a report that is a number, with the yes or no that it amounts to.
@@ -40,7 +45,7 @@ type judged struct {
 const answerVersion = 1
 
 func judge(c *cluster.Cluster, provedYes, provedNo bool) judged {
-	j := judged{versioned{answerVersion}, c.Settings.FailuresToSurvive(), failover.Unknown}
+	j := judged{versionedFor(c), c.Settings.FailuresToSurvive(), failover.Unknown}
 	switch {
 	case provedYes:
 		j.Verdict = failover.Survives
@@ -80,7 +85,7 @@ func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
 	document := struct {
 		versioned
 		*failover.DomainReport
-	}{versioned{answerVersion}, report}
+	}{versionedFor(c), report}
 	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Domains(s, c, report) }), nil
 }
 
@@ -97,7 +102,7 @@ func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer,
 	document := struct {
 		versioned
 		*failover.LossReport
-	}{versioned{answerVersion}, report}
+	}{versionedFor(c), report}
 	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Loss(s, c, report) }), nil
 }
 

@@ -34,11 +34,11 @@ func (o *searchOptions) addFlags(flags *pflag.FlagSet, usualTime time.Duration) 
 	o.inputOptions.addFlags(flags)
 }
 
-func (o *searchOptions) load(p Process, sources []string) (*cluster.Cluster, error) {
+func (o *searchOptions) load(ctx context.Context, p Process, sources []string) (*cluster.Cluster, error) {
 	if r := o.reserve.count; r != nil && *r > cluster.MaxNodes {
 		return nil, fmt.Errorf("--reserve: %d is more than the limit of %d", *r, cluster.MaxNodes)
 	}
-	c, err := o.inputOptions.load(p, sources)
+	c, err := o.inputOptions.load(ctx, p, sources)
 	if err == nil && o.reserve.count != nil {
 		c.Settings.Reserve = o.reserve.count
 	}

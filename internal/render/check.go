@@ -175,6 +175,14 @@ func (p *page) details(o *failover.Outcome) {
 		p.heading("In the way of a proof")
 		p.bullets(o.Unknown, "reason")
 	}
+	p.caveats()
+}
+
+func (p *page) caveats() {
+	if len(p.cluster.Caveats) > 0 {
+		p.heading("Bear in mind")
+		p.bullets(p.cluster.Caveats, "caveat")
+	}
 }
 
 // gist is an outcome in a few words, for a table.

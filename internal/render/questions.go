@@ -127,5 +127,6 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 		p.table(&t)
 		p.more(2, left, "node")
 	}
+	p.caveats()
 	return p.flush()
 }

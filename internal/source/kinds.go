@@ -1,14 +1,26 @@
 package source
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/ballast/ballast/internal/platform/kubernetes"
+	"github.com/ballast/ballast/internal/platform/proxmox"
 	"github.com/ballast/ballast/internal/platform/rvtools"
+	"github.com/ballast/ballast/internal/platform/servicefabric"
 )
 
-// kind is one sort of source.
+// systems lists the platforms. The first that claims a file is taken.
+func systems() []system {
+	return []system{
+		{name: "proxmox", open: proxmox.Open, detect: proxmox.Detect, read: proxmox.Read},
+		{name: "service-fabric", detect: servicefabric.Detect, read: servicefabric.Read, stated: true},
+		{name: "kubernetes", open: kubernetes.Open, detect: kubernetes.Detect, read: kubernetes.Read},
+	}
+}
+
+// kind is one sort of file or folder.
 type kind struct {
 	matches func(*input) bool
 	read    func(*loader, *input) error
@@ -20,42 +32,44 @@ const (
 	oleMagic = "\xd0\xcf\x11\xe0"
 )
 
-// kinds lists the sorts of source. The first that matches is taken, and what matches none is a
-// cluster file.
-func kinds() []kind {
-	return []kind{
-		{hasScheme("proxmox"), refuse("Proxmox VE is not supported in this version; give a cluster file or an RVTools export")},
-		{hasScheme("kubernetes"), refuse("Kubernetes is not supported in this version; give a cluster file or an RVTools export")},
-		{isAddress, refuse("Ballast does not fetch addresses; give a file, a folder or - for standard input")},
+// read takes the first kind that matches. What matches none is a cluster file.
+func (l *loader) read(in *input) error {
+	for _, k := range []kind{
 		{isRVToolsFolder, (*loader).readRVToolsFolder},
 		{isFolder, (*loader).readFolder},
+		{isSaved, (*loader).addSaved},
 		{isOldWorkbook, refuse("this is an .xls workbook or one with a password; save it as an unprotected .xlsx")},
 		{named(".zip"), refuse("unpack the archive, and give the workbook or folder in it")},
 		{isWorkbook, (*loader).readRVToolsWorkbook},
 		{named(".csv", ".tsv"), refuse("one CSV file is not a whole RVTools export; give the folder that holds RVTools_tabvInfo.csv and RVTools_tabvHost.csv")},
+		{isXML, refuse("this XML is no Service Fabric manifest, parameter file or settings section")},
+	} {
+		if k.matches(in) {
+			return k.read(l, in)
+		}
 	}
-}
-
-func hasScheme(scheme string) func(*input) bool {
-	return func(in *input) bool { return in.scheme == scheme }
+	return l.addClusterFile(in)
 }
 
 func named(extensions ...string) func(*input) bool {
 	return func(in *input) bool { return in.hasExtension(extensions...) }
 }
 
-func isAddress(in *input) bool { return in.stream == nil && !in.folder }
-
 func isFolder(in *input) bool { return in.folder }
 
 func isRVToolsFolder(in *input) bool { return slices.ContainsFunc(in.files, rvtools.IsSheetFile) }
 
 func isOldWorkbook(in *input) bool {
-	return strings.HasPrefix(in.head, oleMagic) || in.hasExtension(".xls") && !isWorkbook(in)
+	return bytes.HasPrefix(in.head, []byte(oleMagic)) || in.hasExtension(".xls") && !isWorkbook(in)
 }
 
 func isWorkbook(in *input) bool {
-	return strings.HasPrefix(in.head, zipMagic) || in.hasExtension(".xlsx", ".xlsm")
+	return bytes.HasPrefix(in.head, []byte(zipMagic)) || in.hasExtension(".xlsx", ".xlsm")
+}
+
+func isXML(in *input) bool {
+	head := bytes.TrimSpace(in.textHead())
+	return bytes.HasPrefix(head, []byte("<")) && !bytes.HasPrefix(head, []byte("<<"))
 }
 
 func refuse(why string) func(*loader, *input) error {

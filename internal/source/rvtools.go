@@ -5,8 +5,11 @@ import (
 	"os"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/platform"
 	"github.com/ballast/ballast/internal/platform/rvtools"
 )
+
+const rvtoolsName = "rvtools"
 
 func (l *loader) readRVToolsFolder(in *input) error {
 	c, warnings, err := rvtools.ReadFolder(in.name, os.DirFS(in.name), rvtools.Options{UsedMemory: l.UsedMemory})
@@ -17,7 +20,12 @@ func (l *loader) readRVToolsFolder(in *input) error {
 }
 
 func (l *loader) readRVToolsWorkbook(in *input) error {
-	c, warnings, err := rvtools.ReadWorkbook(in.name, in.stream, rvtools.Options{UsedMemory: l.UsedMemory})
+	stream, err := in.open()
+	if err != nil {
+		return fileError(in.name, err)
+	}
+	defer func() { _ = stream.Close() }()
+	c, warnings, err := rvtools.ReadWorkbook(in.name, stream, rvtools.Options{UsedMemory: l.UsedMemory})
 	if err != nil {
 		return err
 	}
@@ -27,18 +35,13 @@ func (l *loader) readRVToolsWorkbook(in *input) error {
 // addExport refuses an export whose clusters would fuse with those of another, for VMs would then
 // be moved from one to the other.
 func (l *loader) addExport(name string, c *cluster.Cluster, warnings []string) error {
-	own := map[string]bool{}
-	for i := range c.Nodes {
-		own[c.Nodes[i].Labels[rvtools.ClusterLabel]] = true
-	}
-	for _, earlier := range l.imports {
-		for _, node := range earlier.cluster.Nodes {
-			if label := node.Labels[rvtools.ClusterLabel]; own[label] {
-				return fmt.Errorf("%s: %s also has a cluster named %q; give these exports one at a time", name, earlier.name, label)
-			}
+	for _, node := range c.Nodes {
+		label := node.Labels[rvtools.ClusterLabel]
+		if earlier, taken := l.exportOf[label]; taken && earlier != name {
+			return fmt.Errorf("%s: %s also has a cluster named %q; give these exports one at a time", name, earlier, label)
 		}
+		l.exportOf[label] = name
 	}
-	l.imports = append(l.imports, imported{name, c})
-	l.warnings = append(l.warnings, warnings...)
-	return l.builder.Add(name, c)
+	l.layers = append(l.layers, &layer{name: name, system: rvtoolsName, read: fixed(&platform.Snapshot{Cluster: c, Warnings: warnings})})
+	return nil
 }

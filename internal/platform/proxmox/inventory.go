@@ -192,7 +192,7 @@ func (inv *inventory) addGuest(r row) error {
 	return nil
 }
 
-// nameGuests adds the id to names that repeat. No name in Proxmox holds a space or a bracket.
+// nameGuests adds the id to names that repeat. No name in Proxmox holds a bracket.
 func (inv *inventory) nameGuests() {
 	uses := map[string]int{}
 	for _, g := range inv.guests {

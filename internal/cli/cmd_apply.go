@@ -1,0 +1,242 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/charmbracelet/x/term"
+	"github.com/spf13/cobra"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/apply"
+	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/source"
+	"github.com/ballast/ballast/plan"
+)
+
+// usualParallel leaves most of a migration network to the guests' own traffic.
+const usualParallel = 2
+
+type applyOptions struct {
+	planOptions
+	planFile    string
+	yes         bool
+	parallel    int
+	stepTimeout timeValue
+}
+
+func newApplyCommand(p Process) *cobra.Command {
+	var opts applyOptions
+	cmd := &cobra.Command{
+		Use:   "apply SOURCE [FILE...]",
+		Short: "Carry a plan out on a live platform",
+		Long: `Make a plan for a live system, show it, ask, and carry it out wave by wave. The
+cluster is read again before each step, and a plan that no longer fits it is
+stopped. After a failure or Ctrl-C, the report says what is done and what is
+still in flight. Running it again is safe.
+
+The SOURCE is proxmox://HOST or kubernetes://[CONTEXT]. Files after it are laid
+over it, as for plan.
+
+Exit codes: 0 if every step is done and nothing stays unplaced or broken, 1 if
+not, 2 if no step was tried for bad usage, refused access or a stale plan.`,
+		Example: `  ballast apply proxmox://pve1 --drain pve3
+  ballast plan proxmox://pve1 --json > plan.json
+  ballast apply proxmox://pve1 --plan plan.json --yes`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := opts.check(cmd); err != nil {
+				return usageError(cmd, err)
+			}
+			return runApply(cmd.Context(), p, &opts, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&opts.planFile, "plan", "", "carry out the plan that plan --json saved in `FILE`")
+	flags.BoolVarP(&opts.yes, "yes", "y", false, "do not ask")
+	flags.IntVar(&opts.parallel, "parallel", usualParallel, "have at most `N` steps in flight")
+	opts.stepTimeout.limit = new(cluster.LoopSettings).Pace().StepTimeout
+	flags.Var(&opts.stepTimeout, "step-timeout", "follow a step for at most this long")
+	opts.addPlanFlags(flags)
+	return cmd
+}
+
+func (o *applyOptions) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch {
+	case o.parallel < 1:
+		return errors.New("--parallel: give a whole number from 1 up")
+	case given("plan") && o.planFile == "":
+		return errors.New("--plan: the file name is empty")
+	case given("plan") && slices.ContainsFunc([]string{"max-moves", "seed", "time", "reserve"}, given):
+		return errors.New("--max-moves, --reserve, --seed and --time shape a new plan, so they cannot go with --plan")
+	}
+	return nil
+}
+
+// untilInterrupted ends a context at the first Ctrl-C or SIGTERM. A second one ends the process.
+func untilInterrupted(ctx context.Context) (context.Context, func()) {
+	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancelCause(ctx)
+	context.AfterFunc(signalled, func() {
+		cancel(errors.New("interrupted"))
+		stop()
+	})
+	return ctx, stop
+}
+
+func runApply(ctx context.Context, p Process, opts *applyOptions, sources []string) error {
+	ctx, stop := untilInterrupted(ctx)
+	defer stop()
+	live, err := source.Open(sources, opts.sourceOptions(p))
+	if err != nil {
+		return err
+	}
+	live = flagged{live, &opts.planOptions}
+	c, agreed, err := opts.propose(ctx, p, live)
+	result := apply.NewResult(nil)
+	if err == nil && len(agreed.Steps) > 0 {
+		result, err = opts.carryOut(ctx, p, live, c, agreed)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return errors.New("interrupted; nothing was changed")
+	case err != nil:
+		return err
+	case opts.json:
+		err = writeJSON(p.Out, result)
+	case len(result.Steps) > 0:
+		err = render.Applied(opts.screen(p.stdout()), c, result)
+	}
+	if err == nil && (result.Stopped != "" || !agreed.OK()) {
+		return errAnswerIsNo
+	}
+	return err
+}
+
+// flagged lays the flags over each reading of a platform.
+type flagged struct {
+	platform.Platform
+	opts *planOptions
+}
+
+func (f flagged) Read(ctx context.Context) (*platform.Snapshot, error) {
+	now, err := f.Platform.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	now.Cluster.Settings.Reserve = cmp.Or(f.opts.reserve.count, now.Cluster.Settings.Reserve)
+	return now, drain(now.Cluster, f.opts.drain)
+}
+
+// propose makes or reads the plan, and shows it.
+func (o *applyOptions) propose(ctx context.Context, p Process, live platform.Platform) (*cluster.Cluster, *plan.Plan, error) {
+	saved, err := readPlanFile(o.planFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	now, err := live.Read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	render.Warnings(o.screen(p.stderr()), now.Warnings)
+	if err := apply.Settled(now); err != nil {
+		return nil, nil, err
+	}
+	c, screen := now.Cluster, o.screen(p.stdout())
+	if o.json {
+		screen = o.screen(p.stderr())
+	}
+	if saved != nil {
+		return c, saved, showWhatIsLeft(ctx, screen, c, saved)
+	}
+	made, err := o.makePlan(ctx, p, c)
+	// Ctrl-C makes the planner return its best so far, which must not then be carried out.
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, nil, err
+	}
+	err = render.Plan(screen, c, made)
+	render.Warnings(o.screen(p.stderr()), made.Warnings)
+	return c, made, err
+}
+
+func readPlanFile(name string) (*plan.Plan, error) {
+	if name == "" {
+		return nil, nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("--plan: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	saved, err := apply.ReadPlan(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return saved, nil
+}
+
+// showWhatIsLeft takes the steps that are done out of a saved plan.
+func showWhatIsLeft(ctx context.Context, screen render.Screen, c *cluster.Cluster, saved *plan.Plan) error {
+	left, err := apply.Remaining(c, saved)
+	done := len(saved.Steps) - len(left)
+	if saved.Steps = left; err == nil && len(left) > 0 {
+		err = apply.Vet(ctx, c, saved)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; make a new plan", err)
+	}
+	return render.SavedPlan(screen, c, saved, done)
+}
+
+func (o *applyOptions) carryOut(ctx context.Context, p Process, live platform.Platform, c *cluster.Cluster, agreed *plan.Plan) (*apply.Result, error) {
+	if !o.yes {
+		if err := confirm(ctx, p, len(agreed.Steps)); err != nil {
+			return nil, err
+		}
+	}
+	pace := c.Settings.Loop.Pace()
+	if o.stepTimeout.given {
+		pace.StepTimeout = o.stepTimeout.limit
+	}
+	result, err := apply.Run(ctx, live, agreed, apply.Options{
+		AtOnce: o.parallel, PerNode: pace.MaxMovesInFlight, StepTimeout: pace.StepTimeout,
+		Tell: render.ApplyProgress(p.stderr(), c, agreed.Steps),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	return result, nil
+}
+
+func confirm(ctx context.Context, p Process, steps int) error {
+	if in, ok := p.In.(term.File); !ok || !term.IsTerminal(in.Fd()) {
+		return errors.New("nothing was changed, as there is no terminal to ask on; add --yes to carry the plan out")
+	}
+	render.Ask(p.stderr(), steps)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(p.In).ReadString('\n') // the end of input is a no
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		fmt.Fprintln(p.Err)
+		return ctx.Err()
+	case word := <-answer:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+	}
+	fmt.Fprintln(p.Err, "Nothing was changed.")
+	return errAnswerIsNo
+}
