@@ -42,6 +42,10 @@ func TestConstraintMatches(t *testing.T) {
 		"!(cores == 1) && !cores == 2":           true,
 		"!(gpu == true)":                         false,
 		"gpu != true":                            false,
+		"has(ssd) && !has( gpu )":                true,
+		"ssd == true || has(gpu) && gpu == a":    true,
+		"!has(gpu) && gpu != a":                  true,
+		`has(gpu) || gpu == "" || gpu < z`:       false,
 		"ssd == true || gpu == true":             false,
 		"ssd == true || UpgradeDomain != absent": false,
 	} {

@@ -50,7 +50,7 @@ func (w *twin) eligible(s *cluster.Service, failed map[string]bool) (nodes []str
 func (w *twin) addRules() {
 	for _, p := range w.partitions {
 		own, everywhere := func(other *twinPartition) bool { return other == p }, p.service.Replicas == cluster.OnEveryNode
-		if everywhere || w.Settings.IsHard(cluster.RuleOnePerNode) {
+		if everywhere || w.Settings.IsHard(cluster.RuleOnePerNode) && !p.service.ShareNodes {
 			w.rules = append(w.rules, twinRule{covers: own, breach: func(running []*twinReplica, _ map[string]bool) int {
 				nodes := map[string]bool{}
 				for _, r := range running {
@@ -61,7 +61,7 @@ func (w *twin) addRules() {
 		}
 		for _, by := range []cluster.Scope{cluster.ByFaultDomain, cluster.ByUpgradeDomain} {
 			name := map[cluster.Scope]cluster.Rule{cluster.ByFaultDomain: cluster.RuleFaultDomains, cluster.ByUpgradeDomain: cluster.RuleUpgradeDomains}[by]
-			if !everywhere && w.Settings.IsHard(name) && w.depth(by) > 0 {
+			if !everywhere && w.Settings.IsHard(name) && w.depth(by) > 0 && cmp.Or(p.service.Domains.Spread, w.Settings.DomainSpread) != cluster.SpreadNone {
 				w.rules = append(w.rules, twinRule{covers: own, breach: func(running []*twinReplica, failed map[string]bool) int {
 					return w.unevenness(p, by, running, failed)
 				}})

@@ -29,6 +29,7 @@ type twinReplica struct {
 	node      string
 	primary   bool
 	reported  cluster.Amounts
+	restarted bool
 }
 
 func (r *twinReplica) load(primary bool) cluster.Amounts {
@@ -52,7 +53,7 @@ func newTwin(c *cluster.Cluster) *twin {
 			p := &twinPartition{service: s, index: index}
 			for _, r := range s.Placement {
 				if r.Partition == index {
-					p.replicas = append(p.replicas, twinReplica{p, r.Node, s.Stateful && len(p.replicas) == 0, r.Load})
+					p.replicas = append(p.replicas, twinReplica{p, r.Node, s.Stateful && len(p.replicas) == 0, r.Load, false})
 				}
 			}
 			p.want = w.wanted(p)
@@ -60,6 +61,7 @@ func newTwin(c *cluster.Cluster) *twin {
 		}
 	}
 	w.addRules()
+	w.addTopologyRules()
 	return w
 }
 
@@ -210,12 +212,12 @@ func (o *outage) addJobs(p *twinPartition) {
 	switch {
 	case everywhere:
 		count, lost = len(vacant), nil
-	case len(nodes) == 0 || o.Settings.IsHard(cluster.RuleOnePerNode):
+	case len(nodes) == 0 || o.Settings.IsHard(cluster.RuleOnePerNode) && !s.ShareNodes:
 		count = min(count, len(vacant))
 	}
 	o.doomed = o.doomed || !s.Unprotected && len(alive) == 0 && count == 0
 	for i := range count {
-		replica := &twinReplica{partition: p, primary: s.Stateful && len(p.replicas) == 0 && i == 0}
+		replica := &twinReplica{partition: p, restarted: true, primary: s.Stateful && len(p.replicas) == 0 && i == 0}
 		if i < len(lost) {
 			replica.reported = lost[i].reported
 		}
@@ -294,7 +296,7 @@ func (o *outage) keepsRules(j *job) bool {
 
 func (o *outage) someWay(next int) bool {
 	if next == len(o.jobs) {
-		return true
+		return o.inSomeOrder()
 	}
 	for range o.ways(o.jobs[next]) {
 		if o.keepsRules(o.jobs[next]) && o.someWay(next+1) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/clustertest"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -107,7 +108,11 @@ func (r *rehearsal) wave(steps []plan.Step) error {
 		}
 	}
 	clashes, partings := r.clashes(), r.partings()
+	var arrived []clustertest.Running
 	for _, s := range steps {
+		if s.Action == plan.Add || s.Action == plan.Move {
+			arrived = append(arrived, clustertest.Running{Service: s.Service, Node: s.To})
+		}
 		before, after, err := r.take(s)
 		if err != nil {
 			return fmt.Errorf("%+v: %w", s, err)
@@ -127,6 +132,29 @@ func (r *rehearsal) wave(steps []plan.Step) error {
 	for rule := range r.partings() {
 		if !partings[rule] && !dropping {
 			return fmt.Errorf("it parts %s", rule)
+		}
+	}
+	return r.admit(arrived)
+}
+
+// admit checks that each hard topology rule lets a wave's arrivals start. One may wait for another.
+func (r *rehearsal) admit(arrived []clustertest.Running) error {
+	var settled []clustertest.Running
+	for _, a := range r.running() {
+		settled = append(settled, clustertest.Running{Service: a.service.Name, Node: a.Node})
+	}
+	for _, a := range arrived {
+		i := slices.Index(settled, a)
+		settled = slices.Delete(settled, i, i+1)
+	}
+	for i := range r.Topology {
+		t, running, waiting := &r.Topology[i], slices.Clone(settled), slices.Clone(arrived)
+		for r.Settings.TopologyIsHard(t) && len(waiting) > 0 {
+			next := slices.IndexFunc(waiting, func(a clustertest.Running) bool { return clustertest.Admits(r.Cluster, t, running, a, nil) })
+			if next < 0 {
+				return fmt.Errorf("topology rule %d bars %v", i, waiting)
+			}
+			running, waiting = append(running, waiting[next]), slices.Delete(waiting, next, next+1)
 		}
 	}
 	return nil
@@ -159,7 +187,7 @@ func (r *rehearsal) take(s plan.Step) (before, after []actor, err error) {
 		a.primary, heir.primary = false, true
 		return before, []actor{*a, *heir}, nil
 	}
-	if state == cluster.Paused || state != cluster.Down && service.MoveCost == cluster.CostPinned || state == cluster.Down && service.Unprotected ||
+	if state == cluster.Paused || service.Resident || state != cluster.Down && service.MoveCost == cluster.CostPinned || state == cluster.Down && service.Unprotected ||
 		s.Phase == plan.PhaseBalance && (service.Stopped || service.MoveCost == cluster.CostVeryHigh) {
 		return nil, nil, errors.New("it must stay")
 	}
@@ -215,7 +243,7 @@ func (r *rehearsal) clashes() map[string]int {
 	clashes, running := map[string]int{}, r.running()
 	for i, a := range running {
 		twin := func(b *actor) bool { return a.service == b.service && a.Partition == b.Partition && a.Node == b.Node }
-		if r.Settings.IsHard(cluster.RuleOnePerNode) && slices.ContainsFunc(running[:i], twin) {
+		if r.Settings.IsHard(cluster.RuleOnePerNode) && !a.service.ShareNodes && slices.ContainsFunc(running[:i], twin) {
 			clashes[fmt.Sprint("one per node of ", a.service.Name, a.Partition)]++
 		}
 		for _, b := range running[:i] {

@@ -25,6 +25,9 @@ func Random(seed uint64) *cluster.Cluster {
 		g.addAffinity()
 	}
 	g.addCapacities()
+	if g.sometimes(0.3) {
+		g.addTopology()
+	}
 	return g.Cluster
 }
 

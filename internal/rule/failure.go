@@ -41,8 +41,8 @@ func (m *Model) Leaf(by cluster.Scope, node int32) int32 {
 func (j *Judge) Monotone(group int32) bool {
 	m := j.model
 	switch g := &m.Groups[group]; {
-	case g.Opaque():
-		return false
+	case g.Topology != nil:
+		return j.staysBarred(g.Topology)
 	case g.Together():
 		return len(g.Replicas) == len(g.Affinity.Services) && !slices.ContainsFunc(g.Replicas, func(replica int32) bool {
 			p := m.Partition(replica)

@@ -47,7 +47,7 @@ func (j *Judge) topologyBreach(g *Group, at func(replica int32) Spot) int {
 	case t.Repels():
 		return min(j.muster.clashes(), Barred-1)
 	case t.MaxSkew > 0:
-		return j.muster.excess(t)
+		return j.muster.excess(t, j.emptiest(t))
 	}
 	return j.muster.orphans(t)
 }
@@ -212,7 +212,7 @@ func (m *muster) orphans(t *Topology) int {
 
 // excess counts the replicas by which domains are too far ahead of the emptiest that could take
 // one. A domain that none can go to is no fault of the arrangement.
-func (m *muster) excess(t *Topology) (excess int) {
+func (m *muster) excess(t *Topology, emptiest int32) (excess int) {
 	if t.reach == 0 {
 		return 0
 	}
@@ -223,7 +223,7 @@ func (m *muster) excess(t *Topology) (excess int) {
 		}
 	}
 	if occupied < t.reach {
-		least = 0
+		least = emptiest
 	}
 	for _, domain := range m.other.keys {
 		excess += max(int(m.other.of[domain]-least)-t.MaxSkew, 0)

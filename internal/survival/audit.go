@@ -34,7 +34,7 @@ func (a *auditor) approves(s *solver) bool {
 		}
 	}
 	slices.Sort(a.groups)
-	return !slices.ContainsFunc(slices.Compact(a.groups), func(group int32) bool { return a.worsens(s, group) })
+	return !slices.ContainsFunc(slices.Compact(a.groups), func(group int32) bool { return a.worsens(s, group) }) && s.sequenced()
 }
 
 // admits adds one task to its node.

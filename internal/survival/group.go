@@ -61,6 +61,12 @@ func (c *Checker) link() forest {
 		for i := 1; g.Hard && (g.Affinity != nil || g.Opaque()) && i < len(g.Replicas); i++ {
 			f.join(nodes+m.Partition(g.Replicas[i]).Class, nodes+m.Partition(g.Replicas[0]).Class)
 		}
+		// Even a node that none of its services may use counts for such a spread until it fails.
+		for node := int32(0); g.Hard && g.Topology != nil && g.Topology.IgnoreDown && len(g.Replicas) > 0 && node < nodes; node++ {
+			if g.Topology.Of[node] != rule.Nowhere {
+				f.join(node, nodes+m.Partition(g.Replicas[0]).Class)
+			}
+		}
 	}
 	return f
 }
