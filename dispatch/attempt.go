@@ -10,9 +10,10 @@ import (
 // stay is what a running task holds of its node.
 type stay struct {
 	demand
-	node   *node
-	since  time.Time
-	forced bool
+	task *task
+	// settled is the time from which a sample covers it.
+	settled time.Time
+	forced  bool
 }
 
 func (d *Dispatcher) start(t *task, n *node, want demand, forced bool) {
@@ -26,7 +27,8 @@ func (d *Dispatcher) start(t *task, n *node, want demand, forced bool) {
 	t.attempts = append(t.attempts, a)
 	t.become(Running)
 	d.occupy(t, n, want, forced)
-	d.changes.Attempts, d.changes.Start = append(d.changes.Attempts, *a), append(d.changes.Start, t.job())
+	d.record(Record{Attempt: new(*a)})
+	d.changes.Start = append(d.changes.Start, t.job())
 }
 
 func (t *task) job() Job {
@@ -35,31 +37,33 @@ func (t *task) job() Job {
 }
 
 func (d *Dispatcher) occupy(t *task, n *node, want demand, forced bool) {
-	t.stay = &stay{want, n, t.last().Started, forced}
+	t.node, t.since = n, t.last().Queued
 	if t.group.isEvent() {
 		n.watching[t] = struct{}{}
 		return
 	}
-	n.working = append(n.working, t)
-	n.enter(t.stay, +1)
+	s := stay{want, t, t.last().Started.Add(SettleTime), forced}
+	n.working = append(n.working, s)
+	n.enter(&s, +1)
 	d.refresh(n)
 }
 
 func (d *Dispatcher) vacate(t *task) {
-	n := t.stay.node
-	if i := slices.Index(n.working, t); i >= 0 {
+	n := t.node
+	if i := slices.IndexFunc(n.working, func(s stay) bool { return s.task == t }); i >= 0 {
+		n.enter(&n.working[i], -1)
 		n.working = slices.Delete(n.working, i, i+1)
-		n.enter(t.stay, -1)
 		d.refresh(n)
 	}
 	delete(n.watching, t)
-	t.stay = nil
+	t.node = nil
 }
 
 func (d *Dispatcher) stop(t *task, why State) {
 	if a := t.last(); a.Stop != why {
 		a.Stop = why
-		d.changes.Attempts, d.changes.Stop = append(d.changes.Attempts, *a), append(d.changes.Stop, a.AttemptID)
+		d.record(Record{Attempt: new(*a)})
+		d.changes.Stop = append(d.changes.Stop, a.AttemptID)
 	}
 }
 
@@ -77,33 +81,36 @@ func (d *Dispatcher) Finish(id AttemptID, o Outcome, now time.Time) {
 	}
 	d.now, a.Outcome = now, a.judge(o)
 	a.Ended = latest(a.Started, earliest(o.Ended, now))
-	d.changes.Attempts = append(d.changes.Attempts, *a)
+	d.record(Record{Attempt: new(*a)})
 	d.learn(g.history, a)
 	if late {
 		if r := g.run; r.State == Failed && r.endedIn == d.batch { // nobody has heard of its end
 			r.State, r.Ended = Running, time.Time{}
-			d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+			d.record(Record{Run: new(r.RunRecord)})
 		}
 		d.admit(d.derive(g.run))
 		return
 	}
+	d.moveOn(t, now)
+}
+
+// moveOn takes a task off its node, and on to what its records call for.
+func (d *Dispatcher) moveOn(t *task, queuedSince time.Time) {
+	g := t.group
 	d.vacate(t)
 	switch t.become(t.standing()); {
 	case t.state == Pending && g.run.Cancelled:
 		t.become(Cancelled)
 	case t.state == Pending:
-		d.admit([]arrival{{t, now}})
+		d.admit([]arrival{{t, queuedSince}})
 	case t.state != Succeeded:
 		skipDependents(g)
 	case g.succeeded():
 		for _, next := range g.dependents {
 			if next.unmet--; next.unmet == 0 {
-				d.admit(next.arrivals(nil, now))
+				d.admit(next.arrivals(nil, d.now))
 			}
 		}
-	}
-	if g.run.Cancelled && g.run.counts.Open() == 0 {
-		d.derive(g.run) // what needs a task that failed meanwhile counts as skipped, as it will when restored
 	}
 	d.conclude(g.run)
 }
@@ -129,21 +136,53 @@ func (d *Dispatcher) Lose(node, reason string, now time.Time) {
 	}
 }
 
+// Withdraw takes back an attempt that is certain never to have reached its node, as if it had not been made.
+func (d *Dispatcher) Withdraw(id AttemptID, now time.Time) {
+	t := d.taskOf(id)
+	if t == nil || t.state != Running || t.last().AttemptID != id {
+		return
+	}
+	d.now, t.attempts = now, t.attempts[:len(t.attempts)-1]
+	d.record(Record{Withdrawn: &id})
+	d.moveOn(t, t.since)
+}
+
+// Active lists the attempts of a run that are running, oldest first.
+func (d *Dispatcher) Active(run string) []Attempt {
+	active := []Attempt{}
+	for _, n := range d.nodes {
+		for _, t := range n.tasks() {
+			if t.group.run.ID == run {
+				active = append(active, *t.last())
+			}
+		}
+	}
+	slices.SortStableFunc(active, func(a, b Attempt) int { return a.Started.Compare(b.Started) })
+	return active
+}
+
 // Jobs lists the attempts that are running on a node.
 func (d *Dispatcher) Jobs(node string) []Job {
 	n := d.byName[node]
 	if n == nil {
 		return nil
 	}
-	waits := slices.SortedFunc(maps.Keys(n.watching), func(a, b *task) int {
-		return cmp.Or(cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.last().Run, b.last().Run),
-			cmp.Compare(a.group.Name, b.group.Name), cmp.Compare(a.index, b.index))
-	})
 	var jobs []Job
-	for _, t := range slices.Concat(n.working, waits) {
+	for _, t := range n.tasks() {
 		jobs = append(jobs, t.job())
 	}
 	return jobs
+}
+
+func (n *node) tasks() []*task {
+	tasks := slices.SortedFunc(maps.Keys(n.watching), func(a, b *task) int {
+		return cmp.Or(cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.last().Run, b.last().Run),
+			cmp.Compare(a.group.Name, b.group.Name), cmp.Compare(a.index, b.index))
+	})
+	for _, s := range n.working {
+		tasks = append(tasks, s.task)
+	}
+	return tasks
 }
 
 // Attempt finds an attempt. The number 0 stands for the latest.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"math/bits"
 	"time"
 )
 
@@ -17,10 +18,7 @@ func (d *Dispatcher) Dispatch(now time.Time) {
 	d.serveEvents()
 
 	d.pass++
-	for _, n := range d.claimed {
-		n.claimedBy = nil
-	}
-	d.claimed, d.unclaimed, d.lendable = d.claimed[:0], append(d.unclaimed[:0], d.open...), append(d.lendable[:0], d.open...)
+	d.claimants, d.unclaimed, d.lendable = d.claimants[:0], append(d.unclaimed[:0], d.open...), append(d.lendable[:0], d.open...)
 	for i := 0; i < len(d.order) && !d.lendable.isEmpty(); {
 		// A lane that is served moves back or closes, and the next takes its place.
 		if !d.serve(d.order[i]) {
@@ -100,12 +98,12 @@ func (d *Dispatcher) hold(l *lane, want *demand) {
 		l.held = nil
 		return
 	}
-	if n := l.held; n != nil && n.couldTake(want) && n.claimedBy == nil {
+	if n := l.held; n != nil && n.couldTake(want) && d.claimant(n) == nil {
 		return
 	}
 	l.held = nil
 	for at := range l.pool.nodes.from(d.turn) {
-		if n := d.nodes[at]; n.couldTake(want) && n.claimedBy == nil && (l.held == nil || compareProspects(n, l.held, want) > 0) {
+		if n := d.nodes[at]; n.couldTake(want) && (l.held == nil || compareProspects(n, l.held, want) > 0) && d.claimant(n) == nil {
 			l.held = n
 		}
 	}
@@ -129,9 +127,12 @@ func compareProspects(a, b *node, want *demand) int {
 // lastResort lets one task at a time past the thresholds when waiting could not help: all the
 // nodes that could take it are empty, or the one that was held for it is.
 func (d *Dispatcher) lastResort(l *lane, want *demand) *node {
+	if !d.emptyCandidates.intersect(d.candidates, d.empty) {
+		return nil
+	}
 	var best *node
-	for at := range d.candidates.from(d.turn) {
-		if n := d.nodes[at]; len(n.working) == 0 && n.hasRoom(want) {
+	for at := range d.emptyCandidates.from(d.turn) {
+		if n := d.nodes[at]; n.hasRoom(want) {
 			if n == l.held {
 				best = n
 				break
@@ -153,22 +154,36 @@ func (d *Dispatcher) lastResort(l *lane, want *demand) *node {
 }
 
 func (d *Dispatcher) claim(l *lane, want *demand) {
-	keep := func(n *node) {
-		n.claimedBy, d.claimed = l.first, append(d.claimed, n)
-		d.unclaimed.put(n.index, false)
-		// A task that waits only because of the reserve loses nothing if another borrows that.
-		if !want.declared.within(n.spare) || n.hasRoom(want) {
-			d.lendable.put(n.index, false)
+	if d.settings.Mode == Adaptive {
+		if l.held == nil {
+			return
 		}
+		l.pool.heldIn = d.pass
+		clear(d.candidates)
+		d.candidates.put(l.held.index, true)
 	}
-	if d.settings.Mode != Adaptive {
-		for at := range d.candidates.from(0) {
-			if d.nodes[at].couldTake(want) {
-				keep(d.nodes[at])
+	l.claim, d.claimants = append(l.claim[:0], d.candidates...), append(d.claimants, l)
+	for i, word := range l.claim {
+		var lent uint64
+		for ; word != 0; word &= word - 1 {
+			switch n, bit := d.nodes[64*i+bits.TrailingZeros64(word)], word&-word; {
+			case !n.willHaveRoom(want):
+				l.claim[i] &^= bit
+			case want.declared.within(n.spare) && !n.hasRoom(want):
+				lent |= bit // it waits only because of the reserve, and loses nothing if another borrows that
 			}
 		}
-	} else if l.held != nil {
-		l.pool.heldIn = d.pass
-		keep(l.held)
+		d.unclaimed[i] &^= l.claim[i]
+		d.lendable[i] &^= l.claim[i] &^ lent
 	}
+}
+
+// claimant is the lane that kept a node in the latest pass, if any did.
+func (d *Dispatcher) claimant(n *node) *lane {
+	for _, l := range d.claimants {
+		if l.first != nil && l.claim.has(n.index) {
+			return l
+		}
+	}
+	return nil
 }

@@ -24,8 +24,8 @@ type Dispatcher struct {
 
 	nodes  []*node
 	byName map[string]*node
-	// open holds the nodes with a free process slot.
-	open nodeSet
+	// open holds the nodes with a free process slot, and empty those on which no command runs.
+	open, empty nodeSet
 	// turn is the node to try first.
 	turn      int
 	nextStale time.Time
@@ -35,22 +35,22 @@ type Dispatcher struct {
 	unscreened []*group
 
 	// The state of the latest pass.
-	pass    uint64
-	claimed []*node
+	pass uint64
+	// claimants are the blocked lanes that kept nodes.
+	claimants []*lane
 	// unclaimed holds the open nodes that no blocked task has kept; lendable, those left to preemptible tasks.
-	unclaimed, lendable, candidates nodeSet
+	unclaimed, lendable         nodeSet
+	candidates, emptyCandidates nodeSet
 
 	changes Changes
 	batch   uint64
 	learnt  map[*History]struct{}
 }
 
-// Changes is what has happened since they were last taken. A record replaces any earlier one of
-// the same thing.
+// Changes is what has happened since they were last taken.
 type Changes struct {
-	Runs      []RunRecord
-	Attempts  []Attempt
-	Notes     []Note
+	// Records are in order. A crash may store any first part of them.
+	Records   []Record
 	Histories []History
 	// Start and Stop are to be carried out once the records are stored. Each attempt that is started
 	// ends with a call of Finish or Lose, and keeps its slot until then.
@@ -82,6 +82,8 @@ func (d *Dispatcher) TakeChanges() Changes {
 	d.batch++
 	return changes
 }
+
+func (d *Dispatcher) record(r Record) { d.changes.Records = append(d.changes.Records, r) }
 
 // Configure replaces the settings. They apply to the tasks that are already queued too.
 func (d *Dispatcher) Configure(s Settings) error {
@@ -120,12 +122,12 @@ func (d *Dispatcher) Submit(id string, w *Workflow, now time.Time) error {
 	if err := d.settings.checkLevel(cmp.Or(w.ServiceLevel, DefaultLevel)); err != nil {
 		return err
 	}
-	r, err := d.newRun(RunRecord{ID: id, State: Running, Submitted: now, Began: now}, w)
+	r, err := d.newRun(RunRecord{ID: id, Workflow: w.Name, State: Running, Submitted: now, Began: now}, w)
 	if err != nil {
 		return err
 	}
 	d.now = now
-	d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+	d.record(Record{Run: new(r.RunRecord)})
 	d.admit(d.derive(r))
 	return nil
 }
@@ -137,7 +139,7 @@ func (d *Dispatcher) Cancel(id string, now time.Time) error {
 		return err
 	}
 	d.now, r.Cancelled = now, true
-	d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+	d.record(Record{Run: new(r.RunRecord)})
 	d.note(r, Note{Text: "cancelled"})
 	d.derive(r)
 	return nil
@@ -158,8 +160,8 @@ func (d *Dispatcher) Resume(id string, now time.Time) error {
 		return err
 	}
 	d.now = now
-	r.RunRecord = RunRecord{ID: id, State: Running, Submitted: r.Submitted, Began: now, Round: r.Round + 1}
-	d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+	r.RunRecord = RunRecord{ID: id, Workflow: r.Workflow, State: Running, Submitted: r.Submitted, Began: now, Round: r.Round + 1}
+	d.record(Record{Run: new(r.RunRecord)})
 	d.note(r, Note{Text: "resumed"})
 	d.admit(d.derive(r))
 	return nil
@@ -170,51 +172,4 @@ func (d *Dispatcher) Forget(id string) {
 	if r := d.runs[id]; r != nil && r.State != Running {
 		delete(d.runs, id)
 	}
-}
-
-// Saved is the stored records of one run, oldest first where one replaces another.
-type Saved struct {
-	Workflow *Workflow
-	Run      RunRecord
-	Attempts []Attempt
-	Notes    []Note
-}
-
-// Restore takes up stored runs. Attempts that were running are taken to be running still, and
-// queued tasks keep the time that they have waited. Give it the settings and histories first.
-func (d *Dispatcher) Restore(runs []Saved, now time.Time) error {
-	d.now = now
-	var ready []arrival
-	for _, saved := range runs {
-		r, err := d.newRun(saved.Run, saved.Workflow)
-		if err == nil {
-			err = d.replay(r, saved)
-		}
-		if err != nil {
-			return fmt.Errorf("run %s: %w", saved.Run.ID, err)
-		}
-		ready = append(ready, d.derive(r)...)
-	}
-	d.admit(ready)
-	return nil
-}
-
-func (d *Dispatcher) replay(r *run, saved Saved) error {
-	r.notes = slices.SortedFunc(slices.Values(saved.Notes), func(a, b Note) int { return cmp.Compare(a.Number, b.Number) })
-	attempts := slices.Clone(saved.Attempts)
-	slices.SortStableFunc(attempts, func(a, b Attempt) int { return cmp.Compare(a.Number, b.Number) })
-	for i := range attempts {
-		a := &attempts[i]
-		t := d.taskOf(a.AttemptID)
-		if t == nil || a.Number < 1 || a.Number > len(t.attempts)+1 {
-			return fmt.Errorf("attempt %s is not in its workflow, or follows none", a.AttemptID)
-		}
-		t.attempts = append(t.attempts[:a.Number-1], a)
-	}
-	for i := range attempts {
-		if t := d.taskOf(attempts[i].AttemptID); t.last() == &attempts[i] && t.last().State == Running {
-			d.occupy(t, d.nodeNamed(t.last().Node), t.group.demand(), false)
-		}
-	}
-	return nil
 }

@@ -69,8 +69,9 @@ func (d *Dispatcher) learn(h *History, a *Attempt) {
 
 // demand is what one task asks of a node.
 type demand struct {
-	// declared must be free. estimate is what the thresholds go by. charge is the first where there
-	// is one and else the second, and is what the task is taken to hold for as long as it runs.
+	// declared must be free. estimate is what the thresholds go by. charge is what the task is taken
+	// to hold for as long as it runs: what it declares, or else the memory that is estimated. CPU
+	// that is not declared is the kernel's to share out.
 	declared, estimate, charge Load
 	preemptible                bool
 }
@@ -87,5 +88,5 @@ func (g *group) demand() demand {
 		}
 		estimate = Load{sum.Memory / n, sum.MilliCPU / n}
 	}
-	return demand{g.Load, estimate, g.Load.or(estimate), g.Preemptible}
+	return demand{g.Load, estimate, g.Load.or(Load{Memory: estimate.Memory}), g.Preemptible}
 }

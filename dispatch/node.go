@@ -32,9 +32,11 @@ type Node struct {
 type Sample struct {
 	At time.Time `json:"at"`
 	// RunQueue counts the runnable threads that wait for a CPU.
-	RunQueue        float64 `json:"runQueue"`
-	CommittedMemory int64   `json:"committedMemory"`
-	Free            Load    `json:"free"`
+	RunQueue float64 `json:"runQueue"`
+	// CommittedMemory is out of Memory, which is the physical memory if that is not the capacity.
+	CommittedMemory int64 `json:"committedMemory"`
+	Memory          int64 `json:"memory,omitempty"`
+	Free            Load  `json:"free"`
 	// TaskMemory is what the dispatcher's own tasks hold of the memory in use.
 	TaskMemory int64 `json:"taskMemory"`
 }
@@ -54,19 +56,16 @@ type node struct {
 	removed bool
 	sample  Sample
 	// working holds the tasks that take a process slot, oldest first; watching, the event waits.
-	working  []*task
+	working  []stay
 	watching map[*task]struct{}
 	ledger
-	// claimedBy is the blocked task for which the node was kept in the last pass.
-	claimedBy *task
 }
 
 // ledger sums what the tasks on a node hold.
 type ledger struct {
 	charged Load
 	// firm is the part of charged that is not preemptible.
-	firm        Load
-	declaredCPU int64
+	firm Load
 	// unseen is the estimates of the tasks that no sample covers yet.
 	unseen Load
 	// forced counts the tasks that were let past the thresholds.
@@ -81,6 +80,8 @@ type outlook struct {
 	spare, unreserved Load
 	uncommitted       int64
 	congested, fresh  bool
+	// mostSpare and mostUnreserved are the same two with no task running.
+	mostSpare, mostUnreserved Load
 }
 
 func (n *node) takesTasks() bool {
@@ -127,14 +128,15 @@ func (n *node) overrun() int64 {
 	return max(n.sample.TaskMemory-n.charged.Memory, 0)
 }
 
+func (n *node) covers(s *stay) bool { return !n.sample.At.Before(s.settled) }
+
 func (n *node) enter(s *stay, sign int64) {
 	scaled := func(l Load) Load { return Load{sign * l.Memory, sign * l.MilliCPU} }
 	n.charged = n.charged.plus(scaled(s.charge))
-	n.declaredCPU += sign * s.declared.MilliCPU
 	if !s.preemptible {
 		n.firm = n.firm.plus(scaled(s.charge))
 	}
-	if n.sample.At.Before(s.since.Add(SettleTime)) {
+	if !n.covers(s) {
 		n.unseen = n.unseen.plus(scaled(s.estimate))
 	}
 	if s.forced {
@@ -147,9 +149,10 @@ func (n *node) review() {
 	if seen.At.IsZero() { // go by what is known to be there
 		seen = Sample{CommittedMemory: n.Services.Memory, Free: Load{MilliCPU: n.Capacity.MilliCPU - n.Services.MilliCPU}}
 	}
-	n.spare = n.available().minus(Load{n.charged.Memory + n.overrun(), n.declaredCPU})
-	n.unreserved = n.firmRoom().minus(n.firm).minus(Load{Memory: n.overrun()})
-	n.uncommitted = roundUp(float64(n.total().Memory)*n.Thresholds.MemoryPercent/100) - seen.CommittedMemory - n.unseen.Memory
+	n.mostSpare, n.mostUnreserved = n.available(), n.firmRoom()
+	n.spare = n.mostSpare.minus(n.charged).minus(Load{Memory: n.overrun()})
+	n.unreserved = n.mostUnreserved.minus(n.firm).minus(Load{Memory: n.overrun()})
+	n.uncommitted = roundUp(float64(cmp.Or(seen.Memory, n.total().Memory))*n.Thresholds.MemoryPercent/100) - seen.CommittedMemory - n.unseen.Memory
 
 	idle := float64(seen.Free.MilliCPU-n.unseen.MilliCPU) / 1000
 	n.congested = seen.RunQueue+max(-idle, 0) >= n.Thresholds.RunQueue
@@ -170,11 +173,13 @@ func (o *outlook) withinThresholds(want *demand) bool {
 	return !o.congested && want.estimate.Memory <= o.uncommitted
 }
 
-// couldTake reports whether a task would have room once the node's other tasks have ended. Only
+// willHaveRoom reports whether a task would have room once the node's other tasks have ended. Only
 // then is there a point in waiting for them.
-func (n *node) couldTake(want *demand) bool {
-	return n.takesTasks() && want.declared.within(n.available()) && (want.preemptible || want.charge.within(n.firmRoom()))
+func (o *outlook) willHaveRoom(want *demand) bool {
+	return want.declared.within(o.mostSpare) && (want.preemptible || want.charge.within(o.mostUnreserved))
 }
+
+func (n *node) couldTake(want *demand) bool { return n.takesTasks() && n.willHaveRoom(want) }
 
 // SetNode adds a node or changes it. If services now take room that preemptible tasks hold, the
 // newest of those are stopped.
@@ -200,6 +205,7 @@ func (d *Dispatcher) nodeNamed(name string) *node {
 	}
 	n := &node{Node: Node{Name: name, CPUProfile: 1}, index: len(d.nodes), removed: true, watching: map[*task]struct{}{}}
 	d.nodes, d.byName[name] = append(d.nodes, n), n
+	d.refresh(n)
 	return n
 }
 
@@ -217,9 +223,11 @@ func (d *Dispatcher) Observe(name string, s Sample) {
 	if n == nil || !s.At.After(n.sample.At) {
 		return
 	}
-	n.sample, n.fresh, n.ledger = s, true, ledger{}
-	for _, t := range n.working {
-		n.enter(t.stay, +1)
+	n.sample, n.fresh, n.unseen = s, true, Load{}
+	for _, stay := range n.working {
+		if !n.covers(&stay) {
+			n.unseen = n.unseen.plus(stay.estimate)
+		}
 	}
 	d.nextStale = earliest(d.nextStale, s.At.Add(StaleAfter))
 	d.refresh(n)
@@ -228,6 +236,7 @@ func (d *Dispatcher) Observe(name string, s Sample) {
 func (d *Dispatcher) refresh(n *node) {
 	n.review()
 	d.open.put(n.index, n.hasSlot())
+	d.empty.put(n.index, len(n.working) == 0)
 }
 
 func (d *Dispatcher) ageSamples(now time.Time) {
@@ -252,22 +261,17 @@ func earliest(a, b time.Time) time.Time {
 }
 
 func (d *Dispatcher) preempt(n *node) {
-	held := n.charged.plus(Load{Memory: n.overrun()})
-	for _, t := range n.working {
-		if t.last().Stop != "" {
-			held = held.minus(t.stay.charge)
+	short := n.charged.plus(Load{Memory: n.overrun()}).minus(n.room())
+	for _, s := range n.working {
+		if s.task.last().Stop != "" {
+			short = short.minus(s.charge)
 		}
 	}
-	// CPU that is only estimated is shared by the kernel, and is no reason to throw work away.
-	cpu := n.declaredCPU
-	for _, t := range slices.Backward(n.working) {
-		short := Load{held.Memory, cpu}.minus(n.room())
-		helps := short.Memory > 0 || short.MilliCPU > 0 && t.stay.declared.MilliCPU > 0
-		if t.last().Stop != "" {
-			cpu -= t.stay.declared.MilliCPU
-		} else if t.stay.preemptible && helps {
-			d.stop(t, Preempted)
-			held, cpu = held.minus(t.stay.charge), cpu-t.stay.declared.MilliCPU
+	for _, s := range slices.Backward(n.working) {
+		helps := short.Memory > 0 || short.MilliCPU > 0 && s.declared.MilliCPU > 0
+		if s.preemptible && helps && s.task.last().Stop == "" {
+			d.stop(s.task, Preempted)
+			short = short.minus(s.charge)
 		}
 	}
 }

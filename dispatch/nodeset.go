@@ -17,6 +17,8 @@ func (s *nodeSet) put(i int, in bool) {
 	}
 }
 
+func (s nodeSet) has(i int) bool { return i/64 < len(s) && s[i/64]>>(i%64)&1 != 0 }
+
 // intersect makes s the nodes that are in both a and b, and reports whether there are any.
 func (s *nodeSet) intersect(a, b nodeSet) bool {
 	*s = (*s)[:0]

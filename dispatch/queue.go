@@ -52,6 +52,8 @@ type lane struct {
 	rank
 	// held is the node that is being emptied for the first task.
 	held *node
+	// claim is the nodes that it kept from later tasks, when it was last among the claimants.
+	claim nodeSet
 }
 
 // rank is a task's place in the queue.

@@ -28,10 +28,33 @@ const (
 // Ended reports whether a state is final.
 func (s State) Ended() bool { return s != Pending && s != Queued && s != Running }
 
+// Record is one thing to store, and has one field set. It replaces any earlier record of the same thing.
+type Record struct {
+	Run     *RunRecord `json:"run,omitempty"`
+	Attempt *Attempt   `json:"attempt,omitempty"`
+	Note    *Note      `json:"note,omitempty"`
+	// Withdrawn cancels the record of an attempt.
+	Withdrawn *AttemptID `json:"withdrawn,omitempty"`
+}
+
+// RunID is the id of the run that the record belongs to.
+func (r Record) RunID() string {
+	switch {
+	case r.Run != nil:
+		return r.Run.ID
+	case r.Attempt != nil:
+		return r.Attempt.Run
+	case r.Note != nil:
+		return r.Note.Run
+	}
+	return r.Withdrawn.Run
+}
+
 // RunRecord is what is stored of a run itself. The state of its tasks follows from this, its
 // attempts and its notes.
 type RunRecord struct {
 	ID        string    `json:"id"`
+	Workflow  string    `json:"workflow"`
 	State     State     `json:"state"`
 	Submitted time.Time `json:"submitted"`
 	// Began is when it was submitted or last resumed, and Round how often it has been resumed.

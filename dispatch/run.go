@@ -42,7 +42,7 @@ type task struct {
 	index    int
 	state    State
 	attempts []*Attempt
-	stay     *stay // while it runs
+	node     *node // while it runs
 
 	// While it is queued.
 	lane          *lane
@@ -215,9 +215,9 @@ func (d *Dispatcher) derive(r *run) []arrival {
 		}
 		switch {
 		case r.Cancelled:
-			g.endPending(Cancelled)
+			g.turn(Pending, Cancelled)
 		case r.State != Running: // a result came in after the end
-			g.endPending(Skipped)
+			g.turn(Pending, Skipped)
 		case g.unmet == 0:
 			ready = g.arrivals(ready, since)
 		}
@@ -268,10 +268,10 @@ func (g *group) arrivals(list []arrival, since time.Time) []arrival {
 	return list
 }
 
-func (g *group) endPending(s State) {
-	for i := 0; g.counts.Pending > 0; i++ {
-		if t := &g.tasks[i]; t.state == Pending {
-			t.become(s)
+func (g *group) turn(from, to State) {
+	for i := 0; *g.counts.Of(from) > 0; i++ {
+		if t := &g.tasks[i]; t.state == from {
+			t.become(to)
 		}
 	}
 }
@@ -296,7 +296,8 @@ func skipDependents(failed *group) {
 		for _, g := range todo[0].dependents {
 			if g.skippedFor == nil {
 				g.skippedFor, todo = todo[0], append(todo, g)
-				g.endPending(Skipped)
+				g.turn(Pending, Skipped)
+				g.turn(Cancelled, Skipped)
 			}
 		}
 	}
@@ -315,11 +316,12 @@ func (d *Dispatcher) conclude(r *run) {
 	}
 	if state != r.State {
 		r.State, r.Ended, r.endedIn = state, d.now, d.batch
-		d.changes.Runs = append(d.changes.Runs, r.RunRecord)
+		d.record(Record{Run: new(r.RunRecord)})
 	}
 }
 
 func (d *Dispatcher) note(r *run, n Note) {
 	n.Run, n.Number, n.Round, n.At = r.ID, len(r.notes), r.Round, d.now
-	r.notes, d.changes.Notes = append(r.notes, n), append(d.changes.Notes, n)
+	r.notes = append(r.notes, n)
+	d.record(Record{Note: &n})
 }

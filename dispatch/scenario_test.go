@@ -56,8 +56,10 @@ func play(t *testing.T, script string) {
 }
 
 func describeChanges(c Changes) (lines []string) {
-	for _, n := range c.Notes {
-		lines = append(lines, strings.TrimPrefix(n.Task+" "+n.Text, " "))
+	for _, r := range c.Records {
+		if r.Note != nil {
+			lines = append(lines, strings.TrimPrefix(r.Note.Task+" "+r.Note.Text, " "))
+		}
 	}
 	for _, id := range c.Stop {
 		lines = append(lines, "stop "+short(id))
@@ -126,7 +128,7 @@ func (w *world) do(command string) []string {
 		err = w.changeSettings(verb, subject, opts)
 	case "submit":
 		err = w.submitText(subject, strings.SplitN(command, " ", 3)[2])
-	case "succeed", "fail", "stopped":
+	case "succeed", "fail", "stopped", "withdraw":
 		w.end(verb, subject, opts)
 	case "lose":
 		w.changeNode(subject, options{"down": ""})
@@ -220,7 +222,11 @@ func (w *world) end(verb, subject string, opts options) {
 				id = started
 			}
 		}
-		w.Finish(id, o, w.now)
+		if verb == "withdraw" {
+			w.Withdraw(id, w.now)
+		} else {
+			w.Finish(id, o, w.now)
+		}
 	}
 }
 

@@ -41,14 +41,8 @@ func (w *world) submit(id string, workflow *Workflow) error {
 func (w *world) pass() Changes {
 	w.Dispatch(w.now)
 	c := w.TakeChanges()
-	for _, r := range c.Runs {
-		w.stored[r.ID].Run = r
-	}
-	for _, a := range c.Attempts {
-		w.stored[a.Run].Attempts = append(w.stored[a.Run].Attempts, a)
-	}
-	for _, n := range c.Notes {
-		w.stored[n.Run].Notes = append(w.stored[n.Run].Notes, n)
+	for _, r := range c.Records {
+		w.stored[r.RunID()].Records = append(w.stored[r.RunID()].Records, r)
 	}
 	for _, job := range c.Start {
 		w.started = append(w.started, job.AttemptID)
@@ -93,7 +87,7 @@ func (w *world) compareWithRestored() error {
 			return fmt.Errorf("the run is\n%+v\nand from the store it is\n%+v", live, again)
 		}
 	}
-	if c := fresh.TakeChanges(); len(c.Runs)+len(c.Attempts)+len(c.Notes) > 0 {
+	if c := fresh.TakeChanges(); len(c.Records) > 0 {
 		return fmt.Errorf("restoring changed something: %+v", c)
 	}
 	return nil

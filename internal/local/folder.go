@@ -23,35 +23,6 @@ const runsKept = 100
 
 func (f folder) runs() string { return filepath.Join(string(f), "runs") }
 
-// record is a line of a run's journal, and has one of its fields set.
-type record struct {
-	Workflow string              `json:"workflow,omitempty"`
-	Run      *dispatch.RunRecord `json:"run,omitempty"`
-	Attempt  *dispatch.Attempt   `json:"attempt,omitempty"`
-	Note     *dispatch.Note      `json:"note,omitempty"`
-}
-
-func recordsOf(c *dispatch.Changes) []record {
-	records := make([]record, 0, len(c.Attempts)+len(c.Notes)+len(c.Runs))
-	// A run's record comes first when it opens a round, and last when it closes one, so that every
-	// prefix of the journal makes sense.
-	for i := range c.Runs {
-		if c.Runs[i].State == dispatch.Running {
-			records = append(records, record{Run: &c.Runs[i]})
-		}
-	}
-	for i := range c.Attempts {
-		records = append(records, record{Attempt: &c.Attempts[i]})
-	}
-	for i := range c.Notes {
-		records = append(records, record{Note: &c.Notes[i]})
-	}
-	if n := len(c.Runs); n > 0 && c.Runs[n-1].State != dispatch.Running {
-		records = append(records, record{Run: &c.Runs[n-1]})
-	}
-	return records
-}
-
 const journalName = "journal.jsonl"
 
 // lockRun returns nil if another process has the run.
@@ -63,29 +34,18 @@ func (f folder) lockRun(id string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// saved gathers a run's records for a workflow that may have been edited since.
-func saved(w *dispatch.Workflow, records []record) (dispatch.Saved, error) {
+// saved keeps those of a run's records that fit a workflow, which may have been edited since.
+func saved(w *dispatch.Workflow, records []dispatch.Record) (dispatch.Saved, error) {
 	sizes := make(map[string]int, len(w.Tasks))
 	for _, t := range w.Tasks {
 		sizes[t.Name] = max(t.Count, 1)
 	}
-	s := dispatch.Saved{Workflow: w}
-	for _, r := range records {
-		switch {
-		case r.Workflow != "" && r.Workflow != w.Name:
-			return s, fmt.Errorf("it is a run of the workflow %q, not of %q", r.Workflow, w.Name)
-		case r.Run != nil:
-			s.Run = *r.Run
-		case r.Note != nil:
-			s.Notes = append(s.Notes, *r.Note)
-		case r.Attempt != nil && r.Attempt.Index < sizes[r.Attempt.Task]:
-			s.Attempts = append(s.Attempts, *r.Attempt)
-		}
+	if len(records) > 0 && records[0].Run != nil && records[0].Run.Workflow != w.Name {
+		return dispatch.Saved{}, fmt.Errorf("it is a run of the workflow %q, not of %q", records[0].Run.Workflow, w.Name)
 	}
-	if s.Run.ID == "" {
-		return s, errors.New("it never started")
-	}
-	return s, nil
+	return dispatch.Saved{Workflow: w, Records: slices.DeleteFunc(records, func(r dispatch.Record) bool {
+		return r.Attempt != nil && r.Attempt.Index >= sizes[r.Attempt.Task]
+	})}, nil
 }
 
 // updateHistory lays newer histories over the stored ones, and returns them all.

@@ -52,7 +52,7 @@ type Run struct {
 	data    folder
 	node    string
 	lock    *flock.Flock
-	journal *journal.Journal[record]
+	journal *journal.Journal[dispatch.Record]
 	monitor *host.Monitor
 	machine task.Machine
 	// unsynced has a value while the journal has records that may not be on disk.
@@ -104,10 +104,8 @@ func (r *Run) submit() error {
 	if err := os.MkdirAll(filepath.Join(r.data.runs(), r.ID), 0o700); err != nil {
 		return fmt.Errorf("the data folder cannot be written: %w", err)
 	}
-	if _, err := r.openStore(); err != nil {
-		return err
-	}
-	return r.journal.Append(record{Workflow: r.opts.Workflow.Name})
+	_, err := r.openStore()
+	return err
 }
 
 func (r *Run) resume() error {
@@ -127,15 +125,13 @@ func (r *Run) resume() error {
 		return err
 	}
 	// A run that never ended was killed, and its tasks with it.
-	for _, a := range s.Attempts {
-		if a.State == dispatch.Running {
-			d.Finish(a.AttemptID, dispatch.Outcome{State: dispatch.Lost, Reason: "ballast was killed while it ran"}, now)
-		}
+	for _, a := range d.Active(r.ID) {
+		d.Finish(a.AttemptID, dispatch.Outcome{State: dispatch.Lost, Reason: "ballast was killed while it ran"}, now)
 	}
 	return cmp.Or(d.Cancel(r.ID, now), d.Resume(r.ID, now))
 }
 
-func (r *Run) openStore() (records []record, err error) {
+func (r *Run) openStore() (records []dispatch.Record, err error) {
 	if r.lock, err = r.data.lockRun(r.ID); r.lock == nil {
 		return nil, cmp.Or(err, errors.New("it is still running"))
 	}
@@ -146,7 +142,7 @@ func (r *Run) openStore() (records []record, err error) {
 	for _, h := range histories {
 		r.dispatcher.Remember(h)
 	}
-	r.journal, records, err = journal.Open[record](filepath.Join(r.data.runs(), r.ID, journalName))
+	r.journal, records, err = journal.Open[dispatch.Record](filepath.Join(r.data.runs(), r.ID, journalName))
 	return records, err
 }
 
@@ -244,11 +240,10 @@ func (r *Run) step(done *result) (changes dispatch.Changes, over bool) {
 }
 
 func (r *Run) carryOut(tasks context.Context, c *dispatch.Changes) error {
-	records := recordsOf(c)
-	if len(records) == 0 {
+	if len(c.Records) == 0 {
 		return nil
 	}
-	if err := r.journal.Append(records...); err != nil {
+	if err := r.journal.Append(c.Records...); err != nil {
 		return err
 	}
 	// No task builds on a result that a power cut could still take back. An array starts with index 0.

@@ -24,10 +24,7 @@ func (r *Run) Progress() Progress {
 	p := Progress{At: time.Now(), Ended: r.ended}
 	r.watched, r.ended = true, nil
 	p.Summary, _ = r.dispatcher.Summary(r.ID)
-	for _, job := range r.dispatcher.Jobs(r.node) {
-		a, _ := r.dispatcher.Attempt(job.AttemptID)
-		p.Running = append(p.Running, a)
-	}
+	p.Running = r.dispatcher.Active(r.ID)
 	if r.dispatcher.Nodes()[0].Running == 0 && p.Counts.Queued > 0 {
 		p.Blocked = r.dispatcher.Queue(1)
 	}

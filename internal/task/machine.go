@@ -199,7 +199,7 @@ func (m *Machine) Kill() {
 func (m *Machine) Measure(monitor *host.Monitor) (capacity dispatch.Load, sample dispatch.Sample, err error) {
 	s, err := monitor.Sample()
 	sample = dispatch.Sample{
-		At: time.Now(), RunQueue: s.RunQueue, CommittedMemory: s.CommittedMemory,
+		At: time.Now(), RunQueue: s.RunQueue, CommittedMemory: s.CommittedMemory, Memory: s.Memory,
 		Free: dispatch.Load{Memory: s.FreeMemory, MilliCPU: s.FreeMilliCPU},
 	}
 	for _, p := range m.processes() {
