@@ -3,7 +3,9 @@ package rvtools_test
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 	"testing"
@@ -155,6 +157,30 @@ func TestBadWorkbooks(t *testing.T) {
 		if _, _, err := rvtools.ReadWorkbook("x.xlsx", data, rvtools.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestDamagedSheetIsNotTakenForAShortOne(t *testing.T) {
+	saved := sheets{"vInfo": twoVMs}.workbook(t)
+	whole, err := zip.NewReader(bytes.NewReader(saved.Bytes()), int64(saved.Len()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	parts := fstest.MapFS{}
+	for _, part := range whole.File {
+		data, err := fs.ReadFile(whole, part.Name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		parts[part.Name] = &fstest.MapFile{Data: bytes.Replace(data, []byte(`<row r="3"`), []byte(`<<row r="3"`), 1)}
+	}
+	var damaged bytes.Buffer
+	archive := zip.NewWriter(&damaged)
+	if err := errors.Join(archive.AddFS(parts), archive.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := rvtools.ReadWorkbook("x.xlsx", &damaged, rvtools.Options{}); err == nil || !strings.Contains(err.Error(), "sheet vInfo is damaged") {
+		t.Errorf("got %v", err)
 	}
 }
 
