@@ -79,16 +79,9 @@ type agent struct {
 
 // Run runs an agent until the context ends, and then stops its replicas.
 func Run(ctx context.Context, cfg Config) (err error) {
-	if err := api.CheckName(cfg.Name); err != nil {
-		return fmt.Errorf("--name: %w", err)
-	}
 	a := &agent{Config: cfg, news: make(chan struct{}, 1), replicas: map[uint64]*replica{}, changes: 1}
 	monitor := host.NewMonitor()
-	sample, err := monitor.Sample()
-	if err != nil {
-		return err
-	}
-	if a.machine, err = cfg.Node.machine(sample); err != nil {
+	if a.machine, err = cfg.describe(monitor); err != nil {
 		return err
 	}
 	if a.dir, err = datadir.Claim(cfg.DataDir, "agent", folderVersion); err != nil {

@@ -29,13 +29,21 @@ func (f *NodeFlags) measuresMemory() bool {
 	return !given
 }
 
-// Check says what is wrong with the flags on this machine, if anything.
-func (f *NodeFlags) Check() error {
-	sample, err := host.NewMonitor().Sample()
-	if err == nil {
-		_, err = f.machine(sample)
-	}
+// Check says what is wrong with the name and the flags on this machine, if anything.
+func (c *Config) Check() error {
+	_, err := c.describe(host.NewMonitor())
 	return err
+}
+
+func (c *Config) describe(monitor *host.Monitor) (api.Machine, error) {
+	if err := api.CheckName(c.Name); err != nil {
+		return api.Machine{}, fmt.Errorf("--name: %w", err)
+	}
+	sample, err := monitor.Sample()
+	if err != nil {
+		return api.Machine{}, err
+	}
+	return c.Node.machine(sample)
 }
 
 // machine reads the flags as the node of a cluster file, so that they mean the same.

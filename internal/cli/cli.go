@@ -76,6 +76,7 @@ check and import change nothing.`,
 	root.SetErr(p.Err)
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newApplyCommand(p), newSchemaCommand(p))
+	root.AddCommand(serverCommands(p)...)
 	return root
 }
 

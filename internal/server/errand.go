@@ -118,6 +118,9 @@ func (r *remote) vet(ctx context.Context, actor platform.Actor, party []*errand)
 	if _, err := plan.Replay(c, steps); err != nil {
 		return fmt.Errorf("the cluster has changed: %w", err)
 	}
+	if vetter, can := actor.(platform.Vetter); can {
+		return vetter.Vet(ctx, steps)
+	}
 	return nil
 }
 

@@ -163,8 +163,13 @@ func (l *leader) claimStore(ctx context.Context) error {
 		l.batch.Put(sourceKey, l.server.Source)
 	case source == "" && l.server.Source != "":
 		return store.Unfit("this store is that of a server with agents; give a SOURCE a --data-dir or --etcd-prefix of its own")
-	case source != l.server.Source:
+	case source != "" && l.server.Source == "":
 		return store.Unfit("this store is that of a server for " + source + "; give that SOURCE, or another --data-dir or --etcd-prefix")
+	case source != l.server.Source:
+		delete(l.settings.changed, "loop.mode")
+		l.batch.Put(settingsKey, l.settings.changed)
+		l.batch.Put(sourceKey, l.server.Source)
+		l.history.note(time.Now(), control.KindSettings, "unset loop.mode, as the source was %s and is now %s", source, l.server.Source)
 	}
 	return nil
 }

@@ -44,17 +44,11 @@ func (l *leader) previewDrain(ctx context.Context, name string) (*api.Drain, err
 	_, warnings, err := reserveCost(ctx, before, o, phases...)
 	drain := &api.Drain{Steps: o.plan.Steps, Stuck: []string{}, Warnings: append([]string{}, warnings...)}
 	for _, v := range o.plan.Violations {
-		if v.Rule == cluster.RuleNodeState && mentions(v.Reason, name) {
+		if v.Rule == cluster.RuleNodeState && strings.HasPrefix(v.Reason, name+" ") {
 			drain.Stuck = append(drain.Stuck, v.Reason)
 		}
 	}
 	return drain, err
-}
-
-// mentions reports whether a name stands as a word in a text.
-func mentions(text, name string) bool {
-	spaced := strings.NewReplacer(", ", " ", ": ", " ").Replace
-	return strings.Contains(" "+spaced(text)+" ", " "+spaced(name)+" ")
 }
 
 func (l *leader) setNodeState(ctx context.Context, name string, change *api.NodeState) (*api.Drain, error) {

@@ -142,8 +142,6 @@ func (k *keyring) current() secrets {
 	return k.secrets
 }
 
-func (k *keyring) token(role api.Role) string { return k.current().Tokens[role] }
-
 // pin is empty until the secrets are known.
 func (k *keyring) pin() string {
 	if authority := k.current().Authority; authority != nil {

@@ -49,7 +49,7 @@ type Contact struct {
 	// URL is for other machines, and Local for this one. Pin is empty on loopback.
 	URL, Local, Pin string
 	Dir             *datadir.Dir
-	AgentToken      string
+	AgentToken      func() string
 }
 
 // Server is one of a cluster's servers.
@@ -185,7 +185,7 @@ func (s *Server) accompany(ctx context.Context) {
 	if !await(s.connected) {
 		return
 	}
-	contact := Contact{URL: s.self.URL, Local: s.local, Dir: s.dir, AgentToken: s.keys.token(api.RoleAgent)}
+	contact := Contact{URL: s.self.URL, Local: s.local, Dir: s.dir, AgentToken: func() string { return s.keys.current().Tokens[api.RoleAgent] }}
 	if s.secure {
 		contact.Pin = s.keys.pin()
 	}

@@ -17,6 +17,8 @@ func systems() []system {
 		{name: "proxmox", open: proxmox.Open, detect: proxmox.Detect, read: proxmox.Read},
 		{name: "service-fabric", detect: servicefabric.Detect, read: servicefabric.Read, stated: true},
 		{name: "kubernetes", open: kubernetes.Open, detect: kubernetes.Detect, read: kubernetes.Read},
+		{name: "http", open: openServer},
+		{name: "https", open: openServer},
 	}
 }
 

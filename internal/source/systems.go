@@ -14,7 +14,8 @@ type system struct {
 	name string
 	// open is nil for a system that is never live.
 	open func(address string, opts platform.Options) (platform.Platform, error)
-	// detect is given the start of a file, and read all the files that detect claimed.
+	// detect is given the start of a file, and read all the files that detect claimed. They are
+	// nil for a system that is never saved.
 	detect func(head []byte) bool
 	read   func([]platform.File, platform.Options) (*platform.Snapshot, error)
 	// stated is set when the settings that it gives are the user's own, and so rank with a cluster file's.
@@ -29,7 +30,7 @@ func (in *input) detect() *system {
 	}
 	head := in.textHead()
 	for _, s := range systems() {
-		if s.detect(head) {
+		if s.detect != nil && s.detect(head) {
 			return &s
 		}
 	}
@@ -68,7 +69,7 @@ func (l *loader) openLive(address string) error {
 	i := slices.IndexFunc(all, func(s system) bool { return s.open != nil && strings.EqualFold(s.name, scheme) })
 	switch {
 	case i < 0:
-		return fmt.Errorf("%.40s://: Ballast does not fetch addresses; give proxmox://HOST, kubernetes://CONTEXT, a file, a folder or - for standard input", scheme)
+		return fmt.Errorf("%.40s://: Ballast does not fetch addresses; give proxmox://HOST, kubernetes://CONTEXT, a Ballast server's URL, a file, a folder or - for standard input", scheme)
 	case l.live != nil:
 		return fmt.Errorf("%s://: give only one live system", scheme)
 	}

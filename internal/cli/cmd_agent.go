@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ballast/ballast/internal/agent"
+)
+
+func newAgentCommand(p Process) *cobra.Command {
+	var (
+		cfg    agent.Config
+		server serverOptions
+		log    logOptions
+	)
+	cmd := &cobra.Command{
+		Use:   "agent --name NAME --data-dir DIR",
+		Short: "Offer this machine to a server",
+		Long: `Dial a server, report this machine's capacity and load, and run what the server
+places here. The agent listens on no port. It needs the token in the server's
+agent.token to join, and from then on has a credential of its own in its folder.
+Stopping the agent stops what it runs, so drain its node first.
+
+` + clientHelp,
+		Example: `  ballast agent --name web1 --data-dir /var/lib/ballast-agent --fault-domain /dc1/rack1 --label ssd=true`,
+		Args:    takes(0, 0, "flags only"),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cfg.DataDir == "" {
+				return usageError(cmd, errors.New("give the agent's folder with --data-dir"))
+			}
+			if cfg.Client, err = server.client(p); err != nil {
+				return err
+			}
+			if cfg.Log, err = log.logger(p); err != nil {
+				return err
+			}
+			cfg.Environ = p.Environ
+			return agent.Run(untilSignal(cmd.Context()), cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&cfg.DataDir, "data-dir", "", "keep the credential, logs and working folders in `DIR`")
+	addNodeFlags(flags, &cfg)
+	server.addFlags(flags)
+	log.addFlags(flags)
+	return cmd
+}
+
+// addNodeFlags adds the flags that describe the machine of an agent, or of a server that includes one.
+func addNodeFlags(flags *pflag.FlagSet, cfg *agent.Config) {
+	hostname, _ := os.Hostname() // without one, --name is asked for
+	flags.StringVar(&cfg.Name, "name", hostname, "the node's `NAME`")
+	flags.StringVar(&cfg.Node.Type, "type", "", "the node's `TYPE`")
+	flags.StringVar(&cfg.Node.FaultDomain, "fault-domain", "", "the node's fault domain, a `PATH` such as /dc1/rack1")
+	flags.StringVar(&cfg.Node.UpgradeDomain, "upgrade-domain", "", "the `NAME` of the node's upgrade domain")
+	flags.Var(pairsValue{&cfg.Node.Labels}, "label", "a label for constraints, such as ssd=true; may be repeated")
+	flags.Var(pairsValue{&cfg.Node.Capacity}, "capacity", "a capacity, such as memory=8Gi; cpu and memory are otherwise measured")
+	flags.Var(pairsValue{&cfg.Node.Reserved}, "reserved", "capacity to keep for the machine itself, such as memory=1Gi")
+}
+
+// pairsValue is a flag that takes NAME=VALUE, again and again or with commas between.
+type pairsValue struct{ pairs *map[string]string }
+
+func (v pairsValue) Set(text string) error {
+	if *v.pairs == nil {
+		*v.pairs = map[string]string{}
+	}
+	for pair := range strings.SplitSeq(text, ",") {
+		name, value, found := strings.Cut(pair, "=")
+		if !found {
+			return errors.New("give NAME=VALUE")
+		}
+		(*v.pairs)[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return nil
+}
+
+func (pairsValue) String() string { return "" }
+
+func (pairsValue) Type() string { return "NAME=VALUE" }

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/server"
+	"github.com/ballast/ballast/internal/store"
+)
+
+func newBackupCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save a running server's state",
+		Long:  "Save all that a running server stores, as it stands at one moment. The file holds\nthe tokens and the certificate's key, and only its owner can read it.",
+		Args:  takes(1, 1, "the file to write"),
+	}
+	return clientCommand(p, cmd, func(s *session, args []string) error {
+		stream, err := s.client.Open(s.ctx, http.MethodGet, "/v1/backup", nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = stream.Close() }() // it was only read
+		records, err := saveBackup(args[0], stream)
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		saved := &api.Applied{Changes: []string{fmt.Sprintf("save %d records in %s", records, args[0])}, Warnings: []string{}}
+		if s.json {
+			return writeJSON(s.Out, saved)
+		}
+		return render.Changes(s.stdout(), saved, false)
+	})
+}
+
+// saveBackup replaces a file only with a backup that has been read back whole.
+func saveBackup(name string, stream io.Reader) (records int, err error) {
+	if info, err := os.Stat(name); name == "-" || err == nil && !info.Mode().IsRegular() {
+		return 0, errors.New("give the name of a plain file")
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), "."+filepath.Base(name)+".*")
+	if err != nil {
+		return 0, errors.Unwrap(err)
+	}
+	backup, err := store.ReadBackup(io.TeeReader(stream, file))
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		return 0, errors.Join(err, os.Remove(file.Name()))
+	}
+	return backup.Records(), nil
+}
+
+func newRestoreCommand(p Process) *cobra.Command {
+	var opts storeOptions
+	cmd := &cobra.Command{
+		Use:   "restore FILE --data-dir DIR",
+		Short: "Make a server's store from a backup",
+		Long: `Fill a new store from a backup. Stop the old servers first, and afterwards run
+ballast serve with the same flags. Tokens and the pin stay what they were.`,
+		Args: takes(1, 1, "the file that ballast backup wrote"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := opts.complete(cmd, p); err != nil {
+				return err
+			}
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer func() { _ = file.Close() }() // it was only read
+			backup, err := store.ReadBackup(file)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			dir, s, err := server.OpenStore(cmd.Context(), opts.dataDir, opts.etcd)
+			if err != nil {
+				return err
+			}
+			err = s.Restore(cmd.Context(), backup)
+			s.Close()
+			if err := errors.Join(err, dir.Close()); err != nil {
+				return err
+			}
+			return render.Changes(p.stdout(), &api.Applied{Changes: []string{fmt.Sprintf("restore %d records", backup.Records())}}, false)
+		},
+	}
+	cmd.Flags().SortFlags = false
+	opts.addFlags(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,160 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/control"
+)
+
+// Contact is how to reach a server. The tokens are given by the paths of their files.
+type Contact struct {
+	URL, Local, Pin, Source string
+	AdminToken, AgentToken  string
+}
+
+// Serving writes how to use a server that has started. Its commands are never broken, so that they
+// can be copied.
+func Serving(s Screen, c Contact) error {
+	p := newPage(s, nil)
+	command := func(words ...string) { fmt.Fprintln(p.out, "  "+p.paint(accent.of(strings.Join(words, " ")))) }
+	p.say(0, good.of("Ballast is serving"), plain.of("at "+c.URL))
+	p.heading("To use it from this machine:")
+	if c.Pin != "" {
+		command("export", api.EnvPin+"="+c.Pin)
+	}
+	command("export", api.EnvServer+"="+shellWord(c.Local), api.EnvToken+"=$(cat", shellWord(c.AdminToken)+")")
+	command("ballast status")
+	switch u, err := url.Parse(c.URL); {
+	case c.Source != "":
+		p.blank()
+		p.say(0, plain.f("It changes nothing in %s until you run ballast approve, or set loop.mode to act.", c.Source))
+	case err == nil && api.IsLoopback(u.Hostname()):
+		p.blank()
+		p.say(0, plain.of("Other machines can join once it is started with --listen :7420."))
+	default:
+		p.heading("To add a machine,", plain.f("copy %s to it and run:", c.AgentToken))
+		command("ballast agent --server", shellWord(c.URL), "--pin", c.Pin, "--token-file agent.token --data-dir ballast-agent")
+	}
+	p.blank()
+	return p.flush()
+}
+
+func shellWord(text string) string {
+	if !strings.ContainsAny(text, " \t'\"$&;|<>()[]*?\\`#!{}") {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Changes writes what a request changed, or would have.
+func Changes(s Screen, applied *api.Applied, dryRun bool) error {
+	p := newPage(s, nil)
+	label := good.of("ok:")
+	if dryRun {
+		label = doubt.of("would")
+	}
+	if len(applied.Changes) == 0 {
+		p.say(0, plain.of("There is nothing to change."))
+	}
+	shown, left := first(p, applied.Changes, mostStatusRows)
+	for _, change := range shown {
+		p.hang(0, label, plain.of(change))
+	}
+	if left > 0 {
+		p.say(0, faint.f("… and %s", count(left, "more change")))
+	}
+	return p.flush()
+}
+
+// Drain writes what draining a node takes.
+func Drain(s Screen, node string, drain *api.Drain, dryRun bool) error {
+	p := newPage(s, nil)
+	switch steps := count(len(drain.Steps), "step"); {
+	case len(drain.Stuck) > 0:
+		p.say(0, bad.f("%s cannot be emptied.", node))
+		p.bullets(drain.Stuck, "reason")
+	case dryRun:
+		p.say(0, good.f("%s can be emptied", node), plain.f("in %s.", steps))
+	default:
+		p.say(0, strong.f("Draining %s", node), plain.f("in %s.", steps))
+	}
+	shown, left := first(p, drain.Steps, mostStatusRows)
+	for i := range shown {
+		p.say(2, plain.of(control.Describe(&shown[i])))
+	}
+	p.more(2, left, "step")
+	return p.flush()
+}
+
+// Drained writes that a drain is over.
+func Drained(s Screen, node string) error {
+	p := newPage(s, nil)
+	p.say(0, good.f("%s is empty.", node), plain.f("It takes no replicas until you run: ballast node enable %s", shellWord(node)))
+	return p.flush()
+}
+
+// History writes decisions and events, oldest first.
+func History(s Screen, history *api.History) error {
+	p := newPage(s, nil)
+	if len(history.Entries) == 0 {
+		p.say(0, plain.of("The history has no such entries."))
+	}
+	for _, e := range history.Entries {
+		when := faint.of(e.Time.Local().Format(time.DateTime))
+		if e.Step == nil {
+			p.hang(0, when, plain.of(e.Text))
+			continue
+		}
+		outcome := doubt.of("(under way)")
+		switch e.Outcome {
+		case control.Done:
+			outcome = faint.f("(done in %s)", e.Ended.Sub(e.Time).Round(100*time.Millisecond))
+		case control.Failed:
+			outcome = bad.f("(failed: %s)", e.Text)
+		}
+		p.hang(0, when, accent.of(control.Describe(e.Step)+":"), plain.of(e.Step.Reason), outcome)
+	}
+	return p.flush()
+}
+
+// Advice writes the steps that wait for approval.
+func Advice(s Screen, advice *control.Advice) error {
+	p := newPage(s, nil)
+	if len(advice.Steps) == 0 {
+		p.say(0, plain.of("No step is waiting for approval."))
+		return p.flush()
+	}
+	t := table{align: "lr"}
+	t.header("id", "wave", "step", "reason")
+	shown, left := first(p, advice.Steps, mostStatusRows)
+	for i := range shown {
+		r := &shown[i]
+		t.add(accent.of(r.ID), plain.of(number(r.Wave)), plain.of(control.Describe(&r.Step)), faint.of(r.Reason))
+	}
+	p.table(&t)
+	p.more(2, left, "step")
+	p.blank()
+	p.say(0, plain.of("ballast approve ID... carries some out. A step may need those of earlier waves."))
+	return p.flush()
+}
+
+// Settings writes a server's settings.
+func Settings(s Screen, settings *api.Settings) error {
+	p := newPage(s, nil)
+	t := table{}
+	for _, path := range slices.Sorted(maps.Keys(settings.Effective)) {
+		if _, changed := settings.Changed[path]; changed {
+			t.add(accent.of(path), strong.of(settings.Effective[path]), faint.of("(changed)"))
+		} else {
+			t.add(plain.of(path), plain.of(settings.Effective[path]))
+		}
+	}
+	p.table(&t)
+	return p.flush()
+}
