@@ -187,6 +187,10 @@ func (b *builder) addSettings(metrics []string) {
 		switch {
 		case metric == podsMetric:
 			settings = b.balanced(metric, podsThreshold, cluster.WeightLow, 1)
+			// A count is worth evictions only where enough pods have nothing else to be weighed by.
+			if settings.Activity == nil || float64(b.weightless()) <= *settings.Activity {
+				settings = cluster.MetricSettings{Weight: cluster.WeightZero}
+			}
 		case metric == cpuMetric:
 			settings = b.balanced(metric, requestThreshold, cluster.WeightHigh, 1000)
 		case metric == cluster.Memory:
@@ -197,6 +201,16 @@ func (b *builder) addSettings(metrics []string) {
 		}
 		c.Settings.Metrics[metric] = settings
 	}
+}
+
+// weightless counts the pods that may move and request neither CPU nor memory.
+func (b *builder) weightless() (n int) {
+	for _, m := range b.members {
+		if m.stays == movable && m.needs[cpuMetric]+m.needs[cluster.Memory] == 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // balanced sets the thresholds of a metric. That of activity is rounded to one part in scale.
