@@ -1,9 +1,6 @@
 package search
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 const (
 	// patience, times the bins and the square of the items, is the most steps of one anneal. Past it,
@@ -18,11 +15,28 @@ const (
 	// The rates of fines change by these factors after each period. They keep a tight limit broken
 	// for about a tenth of the time, until the closing drives everything back within bounds.
 	rateRise, rateSink, closingRise = 1 + 0.12, 1 - 0.12*0.1, 1.5
+	// closingSink is above 1, or mending one thing by breaking a cheaper one would never end.
+	closingSink = 1.1
+	// stepsToOverload is the fewest steps for each item in which an anneal can mend its overloads.
+	stepsToOverload = 30.0
+	// mostBroken bounds the broken conditions of a rule, since mending one can break the next.
+	mostBroken = 24
+	// longestPeriod lets the rates of a large problem change often enough.
+	longestPeriod = 16384
 	// periodSteps is the steps for each item between changes of the rates.
 	periodSteps = 2
 	// kickShare is the steps spent on kicks for each one spent on simple moves.
 	kickShare = 0.3
 	mendShare = 0.1
+)
+
+// grip is how much a lane must keep to.
+type grip int
+
+const (
+	loose  grip = iota // it may pass limits and bend elastic rules
+	lawful             // it may only pass limits
+	firm               // it may do neither
 )
 
 // run anneals, as often as there is time for, until a clock reaches the end of a round. It leaves
@@ -32,17 +46,27 @@ func (l *lane) run(r round, scale, end float64, clock func() float64) {
 	longest := max(patience*items*items*float64(l.Bins), 64*batchSteps)
 	for start := clock(); start < end; start = clock() {
 		first := l.steps
+		l.grip = max(r.grip, l.leastGrip)
+		if expected := float64(first) / start * (end - start); expected < stepsToOverload*items {
+			l.grip = firm
+		}
 		l.anneal(r, scale, func() float64 { return max((clock()-start)/(end-start), float64(l.steps-first)/longest) })
+		if l.firstTense() != nil {
+			l.leastGrip = lawful
+		}
 		l.jump(l.shiftsTo(l.best))
 	}
 }
 
 // anneal cools the lane as its progress goes from 0 to 1.
 func (l *lane) anneal(r round, scale float64, progress func() float64) {
-	l.firm = r.firm
 	l.limits.reset(scale, l.typical)
+	room := 0
+	if l.grip == loose {
+		room = mostBroken
+	}
 	for _, t := range l.tensions {
-		t.reset(scale)
+		t.reset(scale, room)
 	}
 	for p := 0.0; p < 1 || p < overtime && !l.sound(); p = progress() {
 		rise, sink := rateRise, rateSink
@@ -51,12 +75,19 @@ func (l *lane) anneal(r round, scale float64, progress func() float64) {
 			l.period(mendShare)
 		} else {
 			l.heat = scale * r.cold * math.Pow(frozen, 1-max(1-p, 0)/closing)
-			l.firm = l.sound()
-			rise, sink = closingRise, 1
+			for _, t := range l.tensions {
+				t.room = 0
+			}
+			if l.sound() {
+				l.grip = firm
+			}
+			rise, sink = closingRise, closingSink
 			l.period(1)
 		}
-		if !l.firm {
+		if l.grip != firm {
 			l.limits.adapt(rise, sink)
+		}
+		if l.grip == loose {
 			for _, t := range l.tensions {
 				t.adapt(rise, sink)
 			}
@@ -66,7 +97,7 @@ func (l *lane) anneal(r round, scale float64, progress func() float64) {
 
 // period tries simple moves, then kicks, then mends for a share of as many steps.
 func (l *lane) period(mending float64) {
-	steps := max(periodSteps*len(l.ranked), len(l.load)/2, batchSteps)
+	steps := max(min(periodSteps*len(l.ranked), longestPeriod), len(l.load)/2, batchSteps)
 	for end := l.steps + int64(steps); l.steps < end; {
 		l.batch()
 	}
@@ -84,12 +115,11 @@ func (l *lane) period(mending float64) {
 // mend takes one item out of an overloaded bin or a broken condition, if that pays.
 func (l *lane) mend() {
 	l.steps++
-	item := int32(noItem)
-	tense := slices.IndexFunc(l.tensions, func(t *tension) bool { return len(t.broken.list) > 0 })
-	if over := l.limits.over.list; tense < 0 || len(over) > 0 && l.dice.below(2) == 0 {
+	var item int32
+	t := l.firstTense()
+	if over := l.limits.over.list; t == nil || len(over) > 0 && l.dice.below(2) == 0 {
 		item = l.victim(l.dice.among(over))
 	} else {
-		t := l.tensions[tense]
 		t.parties = t.Parties(l.dice.among(t.broken.list), t.parties[:0])
 		item = l.dice.among(t.parties)
 	}

@@ -99,8 +99,8 @@ func (o *overload) adapt(rise, sink float64) {
 		for d, least := range o.least {
 			if i := start + d; o.load[i] > o.ceiling[i] {
 				o.rate[i] = min(o.rate[i]*rise, highestRate)
-			} else if o.rate[i] > least {
-				o.rate[i] *= sink
+			} else if rate := o.rate[i] * sink; rate > least && rate < highestRate {
+				o.rate[i] = rate
 			}
 		}
 	}
@@ -117,6 +117,7 @@ type tension struct {
 	least   float64
 	highest float64 // the highest rate of a broken condition
 	broken  set
+	room    int     // how many conditions may be broken
 	blame   []int32 // how many broken conditions each item is a party to
 	bends   []Bend  // of the move that was priced last
 	parties []int32
@@ -127,8 +128,8 @@ func newTension(rule Elastic, items int) *tension {
 	return &tension{Elastic: rule, breach: make([]int32, n), rate: make([]float64, n), broken: newSet(n), blame: make([]int32, items)}
 }
 
-func (t *tension) reset(scale float64) {
-	t.least = bendRate * scale
+func (t *tension) reset(scale float64, room int) {
+	t.least, t.room = bendRate*scale, room
 	for c := range t.rate {
 		t.rate[c] = firstRate * t.least
 	}
@@ -146,14 +147,14 @@ func (t *tension) relief(m *Move) float64 {
 	return 0
 }
 
-// price is the change in fines that a move causes. If the rule is firm, no fine is enough.
-func (t *tension) price(m *Move, firm bool) float64 {
+// price is the change in fines that a move causes. It is infinite if there is no room for more breaches.
+func (t *tension) price(m *Move) float64 {
 	t.bends = t.Bends(m, t.bends[:0])
-	var price float64
+	price, more := 0.0, 0
 	for _, bend := range t.bends {
-		price += t.rate[bend.Condition] * float64(bend.By)
+		price, more = price+t.rate[bend.Condition]*float64(bend.By), more+int(bend.By)
 	}
-	if firm && price > 0 {
+	if more > 0 && len(t.broken.list)+more > t.room {
 		return math.Inf(1)
 	}
 	return price
@@ -195,8 +196,8 @@ func (t *tension) adapt(rise, sink float64) {
 		if breach > 0 {
 			t.rate[c] = min(t.rate[c]*rise, highestRate)
 			t.highest = max(t.highest, t.rate[c])
-		} else if t.rate[c] > t.least {
-			t.rate[c] *= sink
+		} else if rate := t.rate[c] * sink; rate > t.least && rate < highestRate {
+			t.rate[c] = rate
 		}
 	}
 }

@@ -24,18 +24,19 @@ type round struct {
 	share float64
 	// hot and cold are its first and last temperatures, beside the mean price of a shift.
 	hot, cold float64
-	// firm keeps every limit and rule throughout.
-	firm bool
+	grip      grip
 }
 
-// rounds starts with a quench, so that a search that is cut short has something to show. The long
-// round melts the assignment. The rest warm the best one less and less, which is what pays when the
-// effort is too small for the problem, or the start was good.
+// rounds starts with a quench, so that a search that is cut short has something to show. A short
+// melt shows whether elastic rules can be mended, before the long one stakes most of the effort on
+// it. The rest warm the best assignment less and less, which is what pays when the effort is too
+// small for the problem, or the start was good.
 var rounds = []round{
-	{share: 0.02, hot: 0.003, cold: 0.001, firm: true},
-	{share: 0.76, hot: 0.35, cold: 0.004},
+	{share: 0.02, hot: 0.003, cold: 0.001, grip: firm},
+	{share: 0.04, hot: 0.2, cold: 0.004},
+	{share: 0.72, hot: 0.35, cold: 0.004},
 	{share: 0.14, hot: 0.03, cold: 0.001},
-	{share: 0.08, hot: 0.003, cold: 0.0001, firm: true},
+	{share: 0.08, hot: 0.003, cold: 0.0001, grip: firm},
 }
 
 // Improve anneals copies of the state. If they find a cheaper assignment, it commits the best as
@@ -59,10 +60,17 @@ func (s *State) Improve(ctx context.Context, effort Effort) {
 	var best []Shift
 	var end float64
 	for tier, scale := range tiers {
+		// The lowest tier, where the fine work is, gets as much as all the others.
+		weight := 1.0
+		if tier == len(tiers)-1 {
+			weight = max(float64(tier), 1)
+		}
 		for _, r := range rounds {
 			// No fine that suits a lower tier could outweigh the gains of a higher one.
-			r.firm = r.firm || tier > 0
-			end += r.share / float64(len(tiers))
+			if tier > 0 {
+				r.grip = firm
+			}
+			end = min(end+r.share*weight/max(2*float64(len(tiers)-1), 1), 1)
 			var running sync.WaitGroup
 			for _, l := range lanes {
 				running.Go(func() { l.run(r, scale, end, func() float64 { return effort.used(ctx, l) }) })

@@ -115,7 +115,7 @@ func TestImproveChangesNothingWithoutAGain(t *testing.T) {
 	for name, try := range map[string]func(*puzzle) (context.Context, Effort){
 		"costly moves": func(z *puzzle) (context.Context, Effort) { z.fee = 100; return t.Context(), Effort{Steps: 10_000} },
 		"no budget":    func(z *puzzle) (context.Context, Effort) { z.Budget = 0; return t.Context(), Effort{Steps: 10_000} },
-		"no effort":    func(*puzzle) (context.Context, Effort) { return t.Context(), Effort{} },
+		"no effort":    func(*puzzle) (context.Context, Effort) { return t.Context(), Effort{Steps: -1} },
 		"cancelled":    func(*puzzle) (context.Context, Effort) { return cancelled, Effort{Steps: 1 << 60} },
 		"all fixed": func(z *puzzle) (context.Context, Effort) {
 			z.List = slices.Repeat([]int32{Fixed}, len(z.List))
@@ -222,7 +222,7 @@ func hotLane(z *puzzle) *lane {
 	l := newLane(s, 0, measureSizes(s))
 	l.heat = 0.05
 	l.limits.reset(0.1, l.typical)
-	l.tensions[0].reset(0.1)
+	l.tensions[0].reset(0.1, mostBroken)
 	return l
 }
 

@@ -7,7 +7,7 @@ func (l *lane) bar() float64 { return l.heat * l.dice.exponential() }
 
 // tolerance is the most in further fines that a move could make up for.
 func (l *lane) tolerance(bar float64) float64 {
-	if l.firm {
+	if l.grip == firm {
 		return 0
 	}
 	return bar + l.hope

@@ -33,7 +33,7 @@ func (l *lane) kick() {
 	bin, price := l.foothold(item)
 	for total := 0.0; !math.IsInf(price, 1); bin, price = l.refuge(item, source) {
 		l.trail = append(l.trail, l.force(item, bin))
-		if total += price; total < bar && (!l.firm || l.sound()) {
+		if total += price; total < bar && (l.grip != firm || l.sound()) {
 			l.trail = l.trail[:0]
 			return
 		}

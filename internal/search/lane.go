@@ -26,7 +26,9 @@ type lane struct {
 	dish *dish
 	hope float64 // of the batch under way
 	heat float64
-	firm bool // nothing is broken, and nothing may be
+	grip grip
+	// leastGrip tightens once the lane has failed to mend an elastic rule in time.
+	leastGrip grip
 
 	best  []Spot
 	dirty set // the items that may not be where best has them
@@ -82,8 +84,16 @@ func (l *lane) loadIn(item, bin int32) []int64 {
 }
 
 // sound reports whether every limit and rule holds.
-func (l *lane) sound() bool {
-	return len(l.limits.over.list) == 0 && !slices.ContainsFunc(l.tensions, func(t *tension) bool { return len(t.broken.list) > 0 })
+func (l *lane) sound() bool { return len(l.limits.over.list) == 0 && l.firstTense() == nil }
+
+// firstTense returns an elastic rule that is broken, if any is.
+func (l *lane) firstTense() *tension {
+	for _, t := range l.tensions {
+		if len(t.broken.list) > 0 {
+			return t
+		}
+	}
+	return nil
 }
 
 // askGoals prices the weighed move.
@@ -112,7 +122,7 @@ func (l *lane) askRules(price, bar float64) float64 {
 func (l *lane) askTensions() float64 {
 	var price float64
 	for _, t := range l.tensions {
-		price += t.price(l.move, l.firm)
+		price += t.price(l.move)
 	}
 	return price
 }
