@@ -27,6 +27,9 @@ func Parse(name string, data []byte) (*Cluster, error) {
 // Errors start with the source's name and, for a file, the line. The zero value is ready to use;
 // after an error, every call returns it again.
 type Builder struct {
+	// Foreign lists top-level keys to pass over, for a file that is a cluster file and more.
+	Foreign []string
+
 	sources    []*source
 	decoder    decoder
 	settings   Settings
@@ -169,7 +172,10 @@ func (b *Builder) readEntry(s *source, entry document.Entry) *fault {
 	case topologyKey:
 		return b.topology.read(&b.decoder, s, entry)
 	}
-	return unknownKey(entry.Key, topKeys)
+	if slices.Contains(b.Foreign, entry.Key) {
+		return nil
+	}
+	return unknownKey(entry.Key, slices.Concat(topKeys, b.Foreign))
 }
 
 // readCaveats adds to those of earlier sources, as no overlay makes up for what they lacked.
