@@ -59,7 +59,7 @@ func groupOutcomes(m *rule.Model, checker *survival.Checker, decisions []surviva
 	outcomes := make([]Outcome, len(decisions))
 	for i, d := range decisions {
 		own := slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i })
-		outcomes[i] = outcome(m, d, own)
+		outcomes[i] = outcome(m, d, prospect{lacks: own, plannable: len(own) == 0})
 	}
 	return outcomes
 }

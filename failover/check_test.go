@@ -162,6 +162,7 @@ func TestVerdictsAndTheirReasons(t *testing.T) {
 		{"pinned binds only the planner", two + vm + ", moveCost: pinned}]", failover.Survives, `"uncovered":[]`},
 		{"stopped counts", two + vm + ", stopped: true}, {name: other, ha: false, load: {memory: 6}, placement: [b]}]", failover.Fails, `"amount":2`},
 		{"one node only", two + vm + ", constraint: NodeName == a}]", failover.Fails, "vm may run on 1 node and needs 2"},
+		{"no node at all", two + "services: [{name: s, constraint: gpu == true}]", failover.Fails, `"unknown":[],"advice":"Add nodes or loosen`},
 		{"unprotected", two + vm + ", ha: false, constraint: NodeName == a}]", failover.Survives, `"uncovered":[{"service":"vm"`},
 		{"sums", two + both, failover.Fails, "Add at least 2 of memory"},
 		{"overbooking", two + both + "\nsettings: {metrics: {memory: {overbooking: 0.2}}}", failover.Survives, `"state":"overcommitted"`},

@@ -106,7 +106,7 @@ func lossOutcome(m *rule.Model, failed []int32, decisions []survival.LossDecisio
 	var outcomes []Outcome
 	stranded := []Stranded{}
 	for _, d := range decisions {
-		o := outcome(m, d.Decision, nil)
+		o := outcome(m, d.Decision, prospect{})
 		if outcomes = append(outcomes, o); o.Counterexample != nil {
 			stranded = append(stranded, o.Counterexample.Stranded...)
 		}

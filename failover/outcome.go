@@ -10,11 +10,19 @@ import (
 	"github.com/ballast/ballast/internal/survival"
 )
 
-func outcome(m *rule.Model, d survival.Decision, lacks []survival.Lack) Outcome {
+// prospect is what moves could do about a failure.
+type prospect struct {
+	// lacks is what none can cure.
+	lacks []survival.Lack
+	// plannable is set when a plan would try, which it does only for the reserve.
+	plannable bool
+}
+
+func outcome(m *rule.Model, d survival.Decision, moves prospect) Outcome {
 	o := Outcome{Verdict: Verdict(d.Verdict.String()), AnyOrder: d.AnyOrder, Unknown: append([]string{}, d.Gaps...)}
 	switch {
 	case d.Verdict == survival.Fails:
-		o.Counterexample, o.Advice = counterexample(m, d.Fatal), advice(m, d.Fatal, lacks)
+		o.Counterexample, o.Advice = counterexample(m, d.Fatal), advice(m, d.Fatal, moves)
 	case len(d.Gaps) > 0:
 		o.Advice = "Supply what is missing in a cluster file, or check that part by hand."
 	case d.Unfinished:
@@ -38,12 +46,12 @@ func counterexample(m *rule.Model, loss *survival.Loss) *Counterexample {
 }
 
 // advice starts from what no moves can cure, if that is of a piece with the cause of a loss.
-func advice(m *rule.Model, loss *survival.Loss, lacks []survival.Lack) string {
+func advice(m *rule.Model, loss *survival.Loss, moves prospect) string {
 	cause := loss.Cause
 	if cause.Rule == RulePlatformQuorum {
 		return "Add a node with a vote, or a quorum device."
 	}
-	for _, lack := range lacks {
+	for _, lack := range moves.lacks {
 		switch room := cause.Rule == cluster.RuleCapacity; {
 		case lack.Kind == survival.LackCluster:
 			return "Add nodes, or lower the reserve."
@@ -59,10 +67,10 @@ func advice(m *rule.Model, loss *survival.Loss, lacks []survival.Lack) string {
 		}
 	}
 	if cause.Rule == cluster.RuleCapacity {
-		return roomAdvice(m, cause)
+		return roomAdvice(m, cause, moves.plannable)
 	}
-	if len(loss.Stranded) == 0 {
-		return "Add nodes elsewhere."
+	if len(loss.Stranded) == 0 || loss.Cause.Rule == cluster.RuleNodeState {
+		return "Add nodes, or open those that are paused or draining."
 	}
 	name := m.Name(m.Partitions[loss.Stranded[0].Partition].First)
 	if cause.Rule == RuleQuorum {
@@ -71,7 +79,7 @@ func advice(m *rule.Model, loss *survival.Loss, lacks []survival.Lack) string {
 	return fmt.Sprintf("Add a node that %s may use, or loosen its rules.", name)
 }
 
-func roomAdvice(m *rule.Model, cause survival.Cause) string {
+func roomAdvice(m *rule.Model, cause survival.Cause, plannable bool) string {
 	where := rule.List(m.NodeNames(cause.Nodes))
 	if slices.ContainsFunc(cause.Nodes, func(node int32) bool { return !m.Open(node) }) {
 		return "Make sure that " + where + " can take more load, or move the secondaries there to nodes that can."
@@ -81,8 +89,11 @@ func roomAdvice(m *rule.Model, cause survival.Cause) string {
 	} else {
 		where = "on " + where
 	}
-	return fmt.Sprintf("Free %s of %s %s, or add capacity; a plan looks for the moves that make room.",
-		m.Format(cause.Metric, cause.Amount), m.Metrics[cause.Metric].Name, where)
+	text := fmt.Sprintf("Free %s of %s %s, or add capacity", m.Format(cause.Metric, cause.Amount), m.Metrics[cause.Metric].Name, where)
+	if plannable {
+		text += "; a plan looks for the moves that make room"
+	}
+	return text + "."
 }
 
 // worst sums outcomes up: it is the first of the worst, with the reasons of all that are unknown.

@@ -171,7 +171,7 @@ func (c *Checker) findGaps(g *group) {
 			g.gaps = append(g.gaps, fmt.Sprintf("%s has a rule that Ballast cannot model: %s", s.Name, rule.List(s.Unmodelled)))
 		}
 	}
-	if !measured && (protects || !slices.ContainsFunc(nodes, declares)) {
+	if !measured && (protects && len(g.nodes) > 0 || !slices.ContainsFunc(nodes, declares)) {
 		g.gaps = append(g.gaps, "no node declares a capacity")
 	}
 }

@@ -81,8 +81,8 @@ func (c *Checker) sumLacks(g *group) (lacks []Lack) {
 func (c *Checker) leastLoad(partition int32, d int) int64 {
 	p, pt := &c.m.Partitions[partition], &c.parts[partition]
 	replicas := int(p.Want)
-	if pt.distinct {
-		replicas = min(replicas, max(len(c.pool(partition))-c.reserve, 1))
+	if left := len(c.pool(partition)) - c.reserve; pt.distinct || left < 1 {
+		replicas = min(replicas, max(left, 1))
 	}
 	sum, smallest, growth := int64(0), int64(plenty), int64(plenty)
 	for replica := p.First; replica < p.End; replica++ {

@@ -156,7 +156,7 @@ func TestNoMovesCureWhatIsMissing(t *testing.T) {
 					t.Fatalf("seed %d: %v survives though %s", seed, layout, lack.Text)
 				}
 			}
-			moveWhereItFits(m, layout, rng)
+			moveWhereItFits(c, layout, rng)
 		}
 	}
 	if len(kinds) <= int(LackCluster) {
@@ -164,12 +164,12 @@ func TestNoMovesCureWhatIsMissing(t *testing.T) {
 	}
 }
 
-func moveWhereItFits(m *rule.Model, layout rule.Layout, rng *rand.Rand) {
+func moveWhereItFits(c *Checker, layout rule.Layout, rng *rand.Rand) {
 	if len(layout) == 0 {
 		return
 	}
-	replica := int32(rng.IntN(len(layout)))
-	for _, node := range m.Class(replica).Eligible {
+	m, replica := c.m, int32(rng.IntN(len(layout)))
+	for _, node := range c.pool(m.PartitionOf[replica]) {
 		fits := rule.Fits(m.LoadOf(replica, layout[replica].Primary), m.Row(m.Loads(layout), node), m.Row(m.Limit, node))
 		if p := m.Partition(replica); fits && m.Live(layout[replica].Node) && rng.IntN(2) == 0 &&
 			!slices.ContainsFunc(layout[p.First:p.End], func(s rule.Spot) bool { return s.Node == node }) {
@@ -190,6 +190,16 @@ func TestMissingSaysWhatAndHowMuch(t *testing.T) {
 		if lacks := New(m, 1).Missing(m.Start); len(lacks) != 1 || lacks[0].Text != want {
 			t.Errorf("%s: got %+v, want %s", services, lacks, want)
 		}
+	}
+}
+
+func TestNothingIsMissingForReplicasThatWouldNotRestart(t *testing.T) {
+	m := parse(t, `
+settings: {rules: {onePerNode: soft}}
+nodes: [{name: a, capacity: {memory: 9}, state: paused}, {name: b, capacity: {memory: 9}}]
+services: [{name: s, replicas: 3, load: {memory: 1}, placement: [a, a]}]`)
+	if lacks := New(m, 1).Missing(m.Start); len(lacks) > 0 {
+		t.Errorf("got %+v", lacks)
 	}
 }
 
