@@ -141,7 +141,7 @@ const (
 // Rules lists the placement rules that can rule out a node, in the order that explanations apply them.
 func Rules() []Rule {
 	return []Rule{
-		RuleNodeState, RuleConstraint, RuleDomainPolicy, RuleOnePerNode, RuleAffinity, RuleTopology,
+		RuleConstraint, RuleDomainPolicy, RuleNodeState, RuleOnePerNode, RuleAffinity, RuleTopology,
 		RuleFaultDomains, RuleUpgradeDomains, RulePreferredPrimary, RuleCapacity,
 	}
 }

@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/rule"
-	"github.com/ballast/ballast/internal/survival"
 )
 
 // conclude fills in how a plan leaves the cluster. The planner is that of the last round.
@@ -132,57 +130,4 @@ func (o opening) lostPartitions() []string {
 		return nil
 	}
 	return []string{"every replica is on a node that is down, so a replacement has no state to copy: " + rule.List(lost)}
-}
-
-func (p *planner) failover(before risk) *Failover {
-	after := p.reserve.start
-	verdict := func(v survival.Verdict) failover.Verdict { return failover.Verdict(v.String()) }
-	result := &Failover{
-		Reserve: p.Cluster.Settings.FailuresToSurvive(), Groups: []FailoverGroup{},
-		Before: verdict(before.Verdict()), After: verdict(after.Verdict()),
-	}
-	var lacks []survival.Lack
-	if after.Verdict() == survival.Fails {
-		lacks = p.reserve.checker.Missing(p.layout)
-	}
-	// A plan can join or split groups, by placing a service or emptying a node.
-	earlier := make([]survival.Verdict, len(p.Cluster.Nodes))
-	for _, g := range before.Groups {
-		for _, node := range g.Nodes {
-			earlier[node] = g.Verdict
-		}
-	}
-	for i, g := range after.Groups {
-		group, was := FailoverGroup{Name: "the cluster", After: verdict(g.Verdict)}, survival.Survives
-		for _, node := range g.Nodes {
-			was = max(was, earlier[node])
-		}
-		if group.Before = verdict(was); len(after.Groups) > 1 && len(g.Nodes) > 0 {
-			group.Name = p.NameNodes(g.Nodes)
-		}
-		if g.Verdict == survival.Fails {
-			group.Reason = p.whyItFails(&g, slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i }))
-		}
-		result.Groups = append(result.Groups, group)
-	}
-	return result
-}
-
-func (p *planner) whyItFails(g *survival.GroupRisk, lacks []survival.Lack) string {
-	reason := "a failure is fatal"
-	if len(g.Sets) > 0 && len(g.Sets[0].Stranded) > 0 {
-		var stranded []string
-		for _, replica := range g.Sets[0].Stranded {
-			stranded = append(stranded, p.Name(replica))
-		}
-		reason = fmt.Sprintf("losing %s strands %s", rule.List(p.NodeNames(g.Sets[0].Failed)), rule.List(slices.Compact(stranded)))
-	}
-	if len(lacks) == 0 {
-		return reason + ", and no moves were found that cure it"
-	}
-	texts := make([]string, len(lacks))
-	for i, lack := range lacks {
-		texts[i] = lack.Text
-	}
-	return reason + ", and no moves can cure it: " + strings.Join(texts[:min(len(texts), 3)], "; ")
 }

@@ -112,7 +112,9 @@ func TestTheReserveIsRestoredWithTheFewestMoves(t *testing.T) {
 		if !even.OK() || len(checker.Missing(m.Start)) > 0 {
 			return false, false
 		}
-		fewest := fewestMoves(m, func(layout rule.Layout) bool { return checker.Assess(t.Context(), layout).Verdict() == survival.Survives })
+		fewest := fewestMoves(m, func(layout rule.Layout) bool {
+			return checker.Assess(t.Context(), layout).Verdict() == survival.Survives
+		})
 		_, p := layoutAfter(t, c, Options{Phases: []Phase{PhaseFailover}})
 		return fewest > 0, p.Failover.After == "survives" && len(p.Steps) == fewest
 	})

@@ -127,4 +127,3 @@ func (p *planner) run(ctx context.Context) balancing {
 	p.report(PhaseBalance, 0)
 	return p.balance(ctx)
 }
-

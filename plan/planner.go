@@ -177,6 +177,5 @@ const (
 	// stepsPerChoice is how often an anneal tries each replica on each node, on average.
 	stepsPerChoice = 500
 	// mostPolishSteps keeps an anneal to a few hundredths of a second.
-	mostPolishSteps = 400_000
+	mostPolishSteps = 300_000
 )
-

@@ -109,4 +109,3 @@ func (p *planner) steps() []Step {
 	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Wave, b.Wave) })
 	return steps
 }
-

@@ -145,9 +145,6 @@ type miss struct {
 
 func (j *Judge) firstObstacle(layout Layout, loads []int64, replica int32, at Spot) (miss, bool) {
 	m := j.model
-	if !m.Open(at.Node) || j.isOut[at.Node] {
-		return miss{rule: cluster.RuleNodeState}, true
-	}
 	class, name := m.Class(replica), m.Cluster.Nodes[at.Node].Name
 	for _, site := range Sites() {
 		if class.Breaks(at)&class.Hard&site == 0 {
@@ -157,6 +154,11 @@ func (j *Judge) firstObstacle(layout Layout, loads []int64, replica int32, at Sp
 			return miss{rule: site.Rule(), describe: func() string { return m.describeLabels(replica) }}, true
 		}
 		return miss{rule: site.Rule(), describe: func() string { return m.DescribeSite(site, replica, at.Node) }}, true
+	}
+	if !m.Open(at.Node) || j.isOut[at.Node] {
+		return miss{rule: cluster.RuleNodeState, describe: func() string {
+			return fmt.Sprintf("nearest miss: %s, but it is %s", name, j.describeState(at.Node))
+		}}, true
 	}
 	moved := func(r int32) Spot {
 		if r == replica {
@@ -183,6 +185,17 @@ func (j *Judge) firstObstacle(layout Layout, loads []int64, replica int32, at Sp
 		}
 	}
 	return worst, worst.share > 0
+}
+
+func (j *Judge) describeState(node int32) string {
+	switch state := j.model.Cluster.Nodes[node].State; {
+	case j.isOut[node]:
+		return "down"
+	case state == cluster.Up:
+		return "incomplete"
+	default:
+		return state.String()
+	}
 }
 
 // describeLabels shows a constraint beside the values that nodes do have for its labels.
