@@ -59,7 +59,7 @@ func (d *Dispatcher) ForgetHistories(now time.Time) []History {
 
 // learn counts only a success, as a run that broke off says little about a whole one.
 func (d *Dispatcher) learn(h *History, a *Attempt) {
-	if a.State != Succeeded || a.Used == (Load{}) {
+	if a.State != Succeeded || a.Used == (Load{}) || checkLoad(a.Used) != nil {
 		return
 	}
 	runs := append(make([]Load, 0, runsRemembered), h.Runs[max(len(h.Runs)+1-runsRemembered, 0):]...)

@@ -78,7 +78,7 @@ func TestALargeTaskStartsUnderAnEndlessStreamOfSmallOnes(t *testing.T) {
 						ends[second+9+job.Index] = append(ends[second+9+job.Index], job.AttemptID)
 					}
 				}
-				t.Fatalf("not started within %v: %+v", c.within, w.Queue(1))
+				t.Fatalf("not started within %v: %+v", c.within, w.Queue(1, ""))
 			})
 		}
 	}
@@ -165,7 +165,7 @@ func (c *chaos) check(t *rapid.T) {
 		}
 		c.running = append(c.running, job)
 	}
-	for _, q := range c.Queue(100) {
+	for _, q := range c.Queue(100, "") {
 		if q.Reason == "" {
 			t.Fatalf("no reason: %+v", q)
 		}
@@ -223,7 +223,7 @@ func TestNoRuleBreaksAndEveryRunEnds(t *testing.T) {
 		}
 		for _, r := range c.Runs() {
 			if !r.State.Ended() {
-				rt.Fatalf("run %s is stuck: %+v", r.ID, c.Queue(10))
+				rt.Fatalf("run %s is stuck: %+v", r.ID, c.Queue(10, ""))
 			}
 		}
 		if len(c.lanes)+len(c.pools)+len(c.order) > 0 {

@@ -25,6 +25,11 @@ const (
 	Preempted State = "preempted"
 )
 
+// TaskStates lists the states of a task, those in which it has ended first.
+func TaskStates() []State {
+	return []State{Succeeded, Failed, Lost, Cancelled, Skipped, Running, Queued, Pending}
+}
+
 // Ended reports whether a state is final.
 func (s State) Ended() bool { return s != Pending && s != Queued && s != Running }
 

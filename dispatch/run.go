@@ -84,6 +84,13 @@ func (c *Counts) Of(s State) *int {
 	return &c.Failed
 }
 
+// Add adds other counts to these.
+func (c *Counts) Add(more Counts) {
+	for _, s := range TaskStates() {
+		*c.Of(s) += *more.Of(s)
+	}
+}
+
 // Open counts the tasks that have not ended.
 func (c Counts) Open() int { return c.Pending + c.Queued + c.Running }
 

@@ -233,7 +233,7 @@ func (w *world) end(verb, subject string, opts options) {
 func (w *world) print(verb, subject string) (lines []string) {
 	switch verb {
 	case "queue":
-		for _, q := range w.Queue(10) {
+		for _, q := range w.Queue(10, "") {
 			lines = append(lines, fmt.Sprintf("%s ×%d priority %d: %s", q.Task, q.Count, q.Priority, q.Reason))
 		}
 	case "status":

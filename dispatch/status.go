@@ -1,9 +1,11 @@
 package dispatch
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"time"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // statusVersion is the version of a status as JSON.
@@ -76,8 +78,22 @@ func (d *Dispatcher) Runs() []Summary {
 	return list
 }
 
-// Workflow returns the workflow of a run, or nil.
-func (d *Dispatcher) Workflow(id string) *Workflow { return cmp.Or(d.runs[id], &run{}).workflow }
+// Task finds the task of an attempt by what a person typed, and counts its attempts.
+func (d *Dispatcher) Task(id AttemptID) (state State, attempts int, err error) {
+	r, err := d.run(id.Run)
+	if err != nil {
+		return "", 0, err
+	}
+	g := r.byName[id.Task]
+	if g == nil {
+		return "", 0, fmt.Errorf("run %s has no task %.80q%s", r.ID, id.Task, document.DidYouMean(id.Task, maps.Keys(r.byName)))
+	}
+	t := d.taskOf(id)
+	if t == nil {
+		return "", 0, fmt.Errorf("the indices of %s are from 0 to %d", g.Name, len(g.tasks)-1)
+	}
+	return t.state, len(t.attempts), nil
+}
 
 // Status describes a run and each of its tasks.
 func (d *Dispatcher) Status(id string) (*Status, error) {

@@ -151,6 +151,17 @@ func CheckName(name string) error {
 	return nil
 }
 
+// ParseResources reads lists of resources that have commas between them.
+func ParseResources(lists ...string) ([]string, error) {
+	var resources []string
+	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		if name = strings.TrimSpace(name); name != "" && !slices.Contains(resources, name) {
+			resources = append(resources, name)
+		}
+	}
+	return resources, each(resources, CheckName)
+}
+
 func checkText(text string) error {
 	if len(text) > MaxArgument {
 		return errors.New("longer than the 128 KiB that can be passed to a program; put it in a file")

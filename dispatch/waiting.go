@@ -21,15 +21,16 @@ type Waiting struct {
 	Reason   string    `json:"reason"`
 }
 
-// Queue lists the first entries of the queue as the last call of Dispatch left it.
-func (d *Dispatcher) Queue(limit int) []Waiting {
+// Queue lists the first entries of the queue as the last call of Dispatch left it: those of one
+// run, or of all if the id is empty.
+func (d *Dispatcher) Queue(limit int, run string) []Waiting {
 	type entry struct {
 		*task
 		rank
 	}
 	var entries []entry
 	for _, r := range d.runs {
-		if r.counts.Queued == 0 {
+		if r.counts.Queued == 0 || run != "" && r.ID != run {
 			continue
 		}
 		for _, g := range r.groups {
@@ -106,6 +107,8 @@ func (d *Dispatcher) obstacle(n *node, l *lane, want *demand) string {
 		return fmt.Sprintf("less than %s free", Load{Memory: want.declared.Memory})
 	case !want.declared.within(n.spare):
 		return fmt.Sprintf("less than %s free", Load{MilliCPU: want.declared.MilliCPU})
+	case !n.hasRoom(want) && n.Reserve.Memory > n.total().Memory:
+		return "the failover reserve is being worked out"
 	case !n.hasRoom(want):
 		return "the room is kept for failover, and the task is not preemptible"
 	case measured && n.congested:

@@ -26,7 +26,7 @@ func (r *Run) Progress() Progress {
 	p.Summary, _ = r.dispatcher.Summary(r.ID)
 	p.Running = r.dispatcher.Active(r.ID)
 	if r.dispatcher.Nodes()[0].Running == 0 && p.Counts.Queued > 0 {
-		p.Blocked = r.dispatcher.Queue(1)
+		p.Blocked = r.dispatcher.Queue(1, "")
 	}
 	return p
 }

@@ -1,0 +1,56 @@
+package grid
+
+import (
+	"sync"
+	"time"
+
+	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/task"
+)
+
+// adoptErrands hands the runner the attempts that an earlier leader gave it.
+func (g *Grid) adoptErrands() {
+	if g.Runner == nil {
+		return
+	}
+	nodes := map[string]bool{}
+	for id := range g.runs {
+		if g.runs[id].ended != nil {
+			for _, a := range g.d.Active(id) {
+				nodes[a.Node] = true
+			}
+		}
+	}
+	for node := range nodes {
+		for _, job := range g.d.Jobs(node) {
+			g.beginErrand(job)
+		}
+	}
+}
+
+// beginErrand has the runner see an attempt through, however often the platform fails to answer.
+func (g *Grid) beginErrand(job dispatch.Job) {
+	id, order, stop := job.AttemptID, task.OrderFor(job), make(chan struct{})
+	g.errands[id] = sync.OnceFunc(func() { close(stop) })
+	if a, _ := g.d.Attempt(id); a.Stop != "" {
+		g.errands[id]()
+	}
+	g.work.Go(func() {
+		const firstPause, longestPause = 250 * time.Millisecond, 30 * time.Second
+		outcome, err := g.Runner.Run(g.ctx, order, stop)
+		for pause := firstPause; err != nil; pause = min(2*pause, longestPause) {
+			if g.await(g.ctx, nil, pause); g.ctx.Err() != nil {
+				return
+			}
+			g.Log.Warn("trying again to follow a task", "attempt", id.String(), "cause", err)
+			outcome, err = g.Runner.Run(g.ctx, order, stop)
+		}
+		if g.do(func(now time.Time) error {
+			delete(g.errands, id)
+			g.d.Finish(id, outcome, now)
+			return nil
+		}, nil) == nil {
+			g.Runner.Release(g.ctx, id)
+		}
+	})
+}

@@ -1,0 +1,220 @@
+// Package grid is a leader's dispatcher: it stores runs, and has agents or a platform carry them out.
+//
+// One goroutine owns all the state. In each turn it applies the changes that callers are waiting
+// with, dispatches, and stores the outcome in one go. Only then does anyone get to read, so no
+// client or agent ever acts on what a new leader would not know.
+package grid
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/store"
+	"github.com/ballast/ballast/internal/task"
+)
+
+// Cluster is the nodes that the grid shares with services.
+type Cluster interface {
+	// Changes counts those to nodes and placements, and those to loads alone. It costs next to nothing.
+	Changes() (layout, loads uint64)
+	// Snapshot leaves out what Occupy was given. It is nil while the cluster is not known.
+	Snapshot() *cluster.Cluster
+	// Occupy sets the room on each node that plans must leave to tasks.
+	Occupy(map[string]cluster.Amounts)
+}
+
+// Config is what a grid runs on.
+type Config struct {
+	Store   *store.Store
+	Term    *store.Term
+	Cluster Cluster
+	// Runner, if set, carries out attempts in place of agents.
+	Runner task.Runner
+	Log    *slog.Logger
+}
+
+// The kinds of refusal, which errors wrap. Any other error is the fault of the request.
+var (
+	// ErrStopped means that the term has ended, and that the next leader may be asked.
+	ErrStopped  = errors.New("this server no longer leads")
+	ErrNotFound = errors.New("not found")
+	ErrConflict = errors.New("conflict")
+	// ErrUnsafe is for what the caller may insist on.
+	ErrUnsafe = errors.New("unsafe")
+	// ErrUnreachable is for a node that does not answer.
+	ErrUnreachable = errors.New("unreachable")
+)
+
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }
+
+func refuse(kind error, format string, args ...any) error {
+	return refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+// Grid lasts for one term. It is safe for concurrent use.
+type Grid struct {
+	Config
+	ctx      context.Context
+	requests chan *request
+	work     sync.WaitGroup
+
+	// The rest belongs to the loop.
+	d        *dispatch.Dispatcher
+	batch    store.Batch
+	settings settings
+	runs     map[string]*run
+	// open counts the runs that have not ended.
+	open   int
+	agents map[string]*agent
+	// errands holds, for each attempt that the runner has, what stops it.
+	errands map[dispatch.AttemptID]func()
+	sharing
+	// When the agents were last watched, the runs trimmed, and the histories aged.
+	watched, trimmed, aged time.Time
+}
+
+// request is a change, a reading of what is stored after it, or both.
+type request struct {
+	change, read func(now time.Time) error
+	err          error
+	done         chan struct{}
+}
+
+const (
+	// turnEvery is how soon the grid follows a change in the cluster, or the passing of time.
+	turnEvery = 100 * time.Millisecond
+	// mostPerTurn keeps a flood of requests from putting off their own answers.
+	mostPerTurn = 256
+)
+
+// Open reads the grid from the store.
+func Open(cfg Config) (*Grid, error) {
+	g := &Grid{
+		Config: cfg, ctx: cfg.Term.Context(), requests: make(chan *request), d: dispatch.New(),
+		runs: map[string]*run{}, agents: map[string]*agent{}, errands: map[dispatch.AttemptID]func(){},
+	}
+	return g, g.load()
+}
+
+// Run dispatches until the term ends.
+func (g *Grid) Run() {
+	defer g.work.Wait()
+	ticks := time.NewTicker(turnEvery)
+	defer ticks.Stop()
+	g.adoptErrands()
+	for g.ctx.Err() == nil {
+		var requests []*request
+		select {
+		case <-g.ctx.Done():
+		case <-ticks.C:
+			g.keepHouse(time.Now())
+		case first := <-g.requests:
+			requests = g.gather(first)
+		}
+		g.turn(requests)
+	}
+}
+
+func (g *Grid) gather(first *request) []*request {
+	requests := []*request{first}
+	for len(requests) < mostPerTurn {
+		select {
+		case r := <-g.requests:
+			requests = append(requests, r)
+		default:
+			return requests
+		}
+	}
+	return requests
+}
+
+func (g *Grid) keepHouse(now time.Time) {
+	g.watchAgents(now)
+	g.occupy()
+	g.trim(now)
+}
+
+func (g *Grid) turn(requests []*request) {
+	now := time.Now()
+	for _, r := range requests {
+		if r.change != nil {
+			r.err = r.change(now)
+		}
+	}
+	if g.open > 0 {
+		g.followCluster(now)
+	}
+	g.d.Dispatch(now)
+	changes := g.d.TakeChanges()
+	ended := g.save(&changes)
+	stored := g.Term.Commit(&g.batch) == nil && g.Term.Valid()
+	if stored {
+		g.carryOut(&changes)
+		for _, signal := range ended {
+			close(signal)
+		}
+	}
+	for _, r := range requests {
+		if !stored {
+			r.err = ErrStopped
+		} else if r.err == nil && r.read != nil {
+			r.err = r.read(now)
+		}
+		close(r.done)
+	}
+}
+
+func (g *Grid) carryOut(c *dispatch.Changes) {
+	declared := false
+	for _, job := range c.Start {
+		declared = declared || !job.Spec.Preemptible && job.Spec.Load != dispatch.Load{}
+		if g.Runner != nil {
+			g.beginErrand(job)
+		} else {
+			g.agents[job.Node].assign(job.AttemptID)
+		}
+	}
+	if g.tasksChanged = g.tasksChanged || len(c.Records) > 0; declared {
+		g.occupy() // at once, or a service might be given the same room
+	}
+	for _, id := range c.Stop {
+		if stop := g.errands[id]; stop != nil {
+			stop()
+		} else if a, _ := g.d.Attempt(id); g.agents[a.Node] != nil {
+			g.agents[a.Node].wake()
+		}
+	}
+}
+
+// do has the loop make a change, store it, and then read. Either function may be nil.
+func (g *Grid) do(change, read func(now time.Time) error) error {
+	r := &request{change: change, read: read, done: make(chan struct{})}
+	select {
+	case g.requests <- r:
+		<-r.done
+		return r.err
+	case <-g.ctx.Done():
+		return ErrStopped
+	}
+}
+
+// ask is [Grid.do] with a result.
+func ask[T any](g *Grid, change func(now time.Time) error, read func(now time.Time) (T, error)) (result T, err error) {
+	err = g.do(change, func(now time.Time) (err error) {
+		result, err = read(now)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,299 @@
+// Package worker is the part of an agent that runs tasks.
+//
+// It writes an attempt down before starting it and its result before reporting that, and forgets
+// it only once the server has stored the result. So whatever is restarted or cut off, an order for
+// an attempt that has been started is known for what it is.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/host"
+	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/task"
+)
+
+// Config says what a worker runs with.
+type Config struct {
+	// Client calls the server as this node.
+	Client  *api.Client
+	Session api.Session
+	// Dir is the agent's folder.
+	Dir    string
+	Offer  api.Offer
+	Runner *process.Runner
+	Env    []string
+	Log    *slog.Logger
+}
+
+// Worker runs the tasks of one node.
+type Worker struct {
+	Config
+	machine task.Machine
+	monitor *host.Monitor
+	// memory is what tasks held at the last sample.
+	memory atomic.Int64
+	// news has a value while there is something to report.
+	news    chan struct{}
+	running sync.WaitGroup
+
+	// These belong to the goroutine that reports.
+	sequence uint64
+	sampled  time.Time
+	lease    time.Duration
+	answers  []api.LogAnswer
+	// cutOff stops leased attempts in time for them to end by themselves.
+	cutOff *time.Timer
+
+	mu sync.Mutex
+	ledger
+	leaving bool
+}
+
+const (
+	// The pause after a failed report doubles between these.
+	firstRetry, longestRetry = 50 * time.Millisecond, time.Second
+	// usualLease stands in until the server has given one.
+	usualLease = 20 * time.Second
+	// sampleGap is the least time between samples, which are taken as reports go out.
+	sampleGap  = 500 * time.Millisecond
+	sweepEvery = time.Minute
+	// lastWords is how long a worker that is stopping tries to report. What it cannot, its successor will.
+	lastWords = 2 * time.Second
+)
+
+var (
+	errCutOff  = errors.New("its node was cut off from the server, and stopped it")
+	errLeaving = errors.New("the agent was stopped")
+)
+
+// Open reads what an earlier agent left unreported.
+func Open(cfg Config) (*Worker, error) {
+	w := &Worker{
+		Config: cfg, monitor: host.NewMonitor(), news: make(chan struct{}, 1), lease: usualLease,
+		machine: task.Machine{Runner: cfg.Runner, Env: cfg.Env, Runs: filepath.Join(cfg.Dir, "runs")},
+	}
+	return w, w.open(filepath.Join(cfg.Dir, "tasks.jsonl"))
+}
+
+// Memory is what tasks hold, as of the last sample.
+func (w *Worker) Memory() int64 { return w.memory.Load() }
+
+// Run reports and follows orders from when the node has joined. When the context ends it stops its
+// tasks, and returns once they have ended.
+func (w *Worker) Run(ctx context.Context, joined <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+		return w.journal.Close()
+	case <-joined:
+	}
+	reporting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var parts sync.WaitGroup
+	parts.Go(func() { w.converse(reporting) })
+	parts.Go(func() { w.sweep(ctx) })
+	<-ctx.Done()
+	w.mu.Lock()
+	w.leaving = true
+	w.stopWhere(func(*attempt) bool { return true }, errLeaving)
+	w.mu.Unlock()
+	w.tell()
+	w.running.Wait()
+	stop()
+	parts.Wait()
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	_ = w.exchange(last)
+	if w.cutOff != nil {
+		w.cutOff.Stop()
+	}
+	return w.journal.Close()
+}
+
+func (w *Worker) tell() {
+	select {
+	case w.news <- struct{}{}:
+	default:
+	}
+}
+
+func (w *Worker) converse(ctx context.Context) {
+	for retry, complained := firstRetry, ""; ctx.Err() == nil; {
+		err := w.exchange(ctx)
+		if err == nil {
+			retry, complained = firstRetry, ""
+			continue
+		}
+		// That the server is away, the agent says itself.
+		if status := api.StatusOf(err); (errors.Is(err, errJournal) || status != 0 && status != http.StatusServiceUnavailable) && err.Error() != complained {
+			complained = err.Error()
+			w.Log.Warn("tasks are held up", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retry):
+		}
+		retry = min(2*retry, longestRetry)
+	}
+}
+
+// exchange sends one report and follows the reply. With nothing to say, it lets the server hold the
+// reply, and breaks off as soon as there is something.
+func (w *Worker) exchange(ctx context.Context) error {
+	report, err := w.compose()
+	if err != nil {
+		return err
+	}
+	patience := max(w.lease/3, time.Second)
+	call, cancel := context.WithTimeout(ctx, patience)
+	var listening sync.WaitGroup
+	if report.Wait {
+		listening.Go(func() {
+			select {
+			case <-w.news:
+				cancel()
+			case <-call.Done():
+			}
+		})
+	}
+	orders, err := api.Call[api.TaskOrders](call, w.Client, http.MethodPost, "/v1/agent/tasks", report)
+	interrupted := errors.Is(call.Err(), context.Canceled)
+	cancel()
+	listening.Wait()
+	switch {
+	case err != nil && interrupted:
+		return nil
+	case err != nil:
+		return err
+	}
+	// After a pause of this process or its machine, what the orders name may have been given up.
+	w.lease = orders.Lease
+	if age := max(time.Since(report.Sent), time.Now().Round(0).Sub(report.Sent)); age < orders.Lease*3/4 {
+		return w.follow(report, orders)
+	}
+	return nil
+}
+
+func (w *Worker) compose() (*api.TaskReport, error) {
+	select {
+	case <-w.news:
+	default:
+	}
+	w.sequence++
+	report := &api.TaskReport{Session: w.Session, Sequence: w.sequence, Offer: w.Offer, Logs: w.answers}
+	w.answers = nil
+	if time.Since(w.sampled) > sampleGap {
+		if _, sample, err := w.machine.Measure(w.monitor); err == nil {
+			report.Sample, w.sampled = &sample, sample.At
+			w.memory.Store(sample.TaskMemory)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	report.Leaving = w.leaving
+	err := w.describe(report)
+	// Without a lease that has time to run, the reply is wanted at once.
+	report.Sent = time.Now()
+	report.Wait = len(report.Results)+len(report.Logs) == 0 && report.Sent.Sub(w.renewed) < w.lease/3 && (!w.leaving || len(w.attempts) > 0)
+	return report, err
+}
+
+func (w *Worker) follow(report *api.TaskReport, orders *api.TaskOrders) error {
+	w.renew(report.Sent, orders.Lease)
+	for _, q := range orders.Logs {
+		answer, err := api.LogAnswer{ID: q.ID}, task.CheckRunID(q.Attempt.Run)
+		if err == nil {
+			answer.Chunk, err = process.ReadLog(w.machine.LogPath(q.Attempt), q.Offset, api.MaxLogPiece)
+		}
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		w.answers = append(w.answers, answer)
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.renewed = report.Sent
+	if w.leaving {
+		orders.Start = nil
+	}
+	fresh, err := w.settle(report.Results, orders.Start)
+	contexts := make([]context.Context, len(fresh))
+	for i, o := range fresh {
+		contexts[i], w.attempts[o.AttemptID].stop = context.WithCancelCause(context.Background())
+	}
+	for _, id := range orders.Stop {
+		if a := w.attempts[id]; a != nil {
+			a.halt(context.Canceled)
+		}
+	}
+	for i, o := range fresh {
+		w.running.Go(func() { w.execute(contexts[i], o) })
+	}
+	return err
+}
+
+func (w *Worker) renew(from time.Time, lease time.Duration) {
+	w.machine.Renew(from.Add(lease))
+	if w.cutOff != nil {
+		w.cutOff.Stop()
+	}
+	w.cutOff = time.AfterFunc(time.Until(from.Add(lease*7/8)), func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.stopWhere(func(a *attempt) bool { return a.leased }, errCutOff)
+	})
+}
+
+func (w *Worker) execute(ctx context.Context, o task.Order) {
+	var outcome dispatch.Outcome
+	err := task.CheckRunID(o.Run)
+	if err == nil {
+		var folder string
+		if folder, err = w.machine.WorkFolder(o.Run); err == nil {
+			outcome = w.machine.Execute(ctx, o, folder)
+		}
+	}
+	if err != nil {
+		outcome = dispatch.Outcome{State: dispatch.Failed, Reason: fmt.Sprintf("the run's folder could not be made: %v", err)}
+	}
+	outcome.Ended = time.Now()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.finish(o.AttemptID, outcome)
+	w.tell()
+}
+
+func (w *Worker) sweep(ctx context.Context) {
+	for ctx.Err() == nil {
+		if err := w.machine.Sweep(time.Now(), task.LogsKept, w.isBusy); err != nil {
+			w.Log.Warn("old logs and folders of runs could not be removed", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(sweepEvery):
+		}
+	}
+}
+
+// isBusy also keeps the folder of a run from growing old under a long task.
+func (w *Worker) isBusy(run string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id := range w.attempts {
+		if id.Run == run {
+			_, _ = w.machine.WorkFolder(run) // the next sweep tries again
+			return true
+		}
+	}
+	return false
+}
