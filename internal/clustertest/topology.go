@@ -52,16 +52,7 @@ type Running struct{ Service, Node string }
 // Admits is the naive twin of a topology rule. It says whether one more replica may start beside
 // those that run, as Kubernetes' scheduler would decide it.
 func Admits(c *cluster.Cluster, t *cluster.Topology, running []Running, next Running, failed map[string]bool) bool {
-	over, _ := cluster.ParseConstraint(t.Over)
-	domains, counts := map[string]string{}, map[string]int{}
-	for i := range c.Nodes {
-		n := &c.Nodes[i]
-		if value, ok := n.Label(cmp.Or(t.Label, cluster.LabelNodeName)); ok && over.Matches(n) {
-			if domains[n.Name] = value; !t.IgnoreDown || n.State != cluster.Down && !failed[n.Name] {
-				counts[value] = 0
-			}
-		}
-	}
+	domains, counts := emptyDomains(c, t, failed)
 	here, placed := domains[next.Node]
 	bound, counted := slices.Contains(t.Services, next.Service), slices.Contains(t.Others(), next.Service)
 	total, shunned := 0, false
@@ -93,4 +84,19 @@ func Admits(c *cluster.Cluster, t *cluster.Topology, running []Running, next Run
 		counts[here]++
 	}
 	return counts[here]-least <= t.MaxSkew
+}
+
+// emptyDomains returns each node's domain, and a count of zero for each domain that the rule counts.
+func emptyDomains(c *cluster.Cluster, t *cluster.Topology, failed map[string]bool) (map[string]string, map[string]int) {
+	over, _ := cluster.ParseConstraint(t.Over)
+	domains, counts := map[string]string{}, map[string]int{}
+	for i := range c.Nodes {
+		n := &c.Nodes[i]
+		if value, ok := n.Label(cmp.Or(t.Label, cluster.LabelNodeName)); ok && over.Matches(n) {
+			if domains[n.Name] = value; !t.IgnoreDown || n.State != cluster.Down && !failed[n.Name] {
+				counts[value] = 0
+			}
+		}
+	}
+	return domains, counts
 }
