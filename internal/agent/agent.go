@@ -16,6 +16,7 @@ import (
 	"github.com/ballast/ballast/internal/datadir"
 	"github.com/ballast/ballast/internal/host"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/worker"
 )
 
 // Config says how an agent runs.
@@ -24,6 +25,7 @@ type Config struct {
 	// Client has the token to join with, which is not needed once the agent has joined.
 	Client *api.Client
 	Node   NodeFlags
+	Tasks  TaskFlags
 	// Environ is the agent's own environment. Replicas get only its harmless part.
 	Environ []string
 	// Connected, if set, is called when the agent first has its orders.
@@ -61,6 +63,9 @@ type agent struct {
 	session  api.Session
 	machine  api.Machine
 	runner   process.Runner
+	worker   *worker.Worker
+	// met is closed when the server first gives orders.
+	met chan struct{}
 	// supervisors counts the goroutines of replicas.
 	supervisors sync.WaitGroup
 	// news is signalled when there is something to report.
@@ -79,7 +84,7 @@ type agent struct {
 
 // Run runs an agent until the context ends, and then stops its replicas.
 func Run(ctx context.Context, cfg Config) (err error) {
-	a := &agent{Config: cfg, news: make(chan struct{}, 1), replicas: map[uint64]*replica{}, changes: 1}
+	a := &agent{Config: cfg, news: make(chan struct{}, 1), replicas: map[uint64]*replica{}, changes: 1, met: make(chan struct{})}
 	monitor := host.NewMonitor()
 	if a.machine, err = cfg.describe(monitor); err != nil {
 		return err
@@ -91,6 +96,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := a.beginSession(); err != nil {
 		return err
 	}
+	if err := a.openWorker(); err != nil {
+		return err
+	}
 	// Reports go on while replicas stop, so that a primary has its whole grace.
 	reporting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	running, end := context.WithCancel(ctx)
@@ -100,13 +108,16 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		defer end()
 		err = a.converse(reporting)
 	})
+	worked := make(chan error)
+	go func() { worked <- a.worker.Run(running, a.met) }()
 	<-running.Done()
 	a.stopAll()
+	workErr := <-worked
 	stop()
 	parts.Wait()
 	a.runner.Close()
 	a.sayGoodbye(ctx)
-	return err
+	return errors.Join(err, workErr)
 }
 
 func (a *agent) beginSession() error {
@@ -143,6 +154,9 @@ func (a *agent) converse(ctx context.Context) error {
 		case err == nil:
 			if !met || complained != "" {
 				a.Log.Info("connected", "node", a.Name)
+			}
+			if !met {
+				close(a.met)
 			}
 			if !met && a.Connected != nil {
 				a.Connected()

@@ -39,6 +39,9 @@ func (c *Config) describe(monitor *host.Monitor) (api.Machine, error) {
 	if err := api.CheckName(c.Name); err != nil {
 		return api.Machine{}, fmt.Errorf("--name: %w", err)
 	}
+	if err := c.Tasks.check(); err != nil {
+		return api.Machine{}, err
+	}
 	sample, err := monitor.Sample()
 	if err != nil {
 		return api.Machine{}, err

@@ -77,6 +77,7 @@ check and import change nothing.`,
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newApplyCommand(p), newSchemaCommand(p))
 	root.AddCommand(serverCommands(p)...)
+	root.AddCommand(workflowCommands(p)...)
 	return root
 }
 

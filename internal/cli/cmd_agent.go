@@ -61,6 +61,9 @@ func addNodeFlags(flags *pflag.FlagSet, cfg *agent.Config) {
 	flags.Var(pairsValue{&cfg.Node.Labels}, "label", "a label for constraints, such as ssd=true; may be repeated")
 	flags.Var(pairsValue{&cfg.Node.Capacity}, "capacity", "a capacity, such as memory=8Gi; cpu and memory are otherwise measured")
 	flags.Var(pairsValue{&cfg.Node.Reserved}, "reserved", "capacity to keep for the machine itself, such as memory=1Gi")
+	flags.StringVar(&cfg.Tasks.Processes, "max-processes", "", "run at most `N` tasks at once (default 10, or the grid's setting)")
+	flags.StringArrayVar(&cfg.Tasks.Resources, "resource", nil, "offer tasks the resource `NAME`; may be repeated")
+	flags.StringVar(&cfg.Tasks.CPUProfile, "cpu-profile", "", "the node's relative `SPEED`, or measure for a short benchmark (default 1)")
 }
 
 // pairsValue is a flag that takes NAME=VALUE, again and again or with commas between.

@@ -28,6 +28,7 @@ type agentRecord struct {
 type agent struct {
 	agentRecord
 	sequence uint64
+	sample   dispatch.Sample
 	// responsive is set while it is expected to call again by some time. Otherwise it is given nothing.
 	responsive bool
 	expected   time.Time
@@ -175,8 +176,9 @@ func (g *Grid) admit(now time.Time, a *agent, report *api.TaskReport) error {
 func (g *Grid) hearNews(now time.Time, a *agent, report *api.TaskReport) {
 	onOurClock := func(t time.Time) time.Time { return now.Add(-max(report.Sent.Sub(t), 0)) }
 	if s := report.Sample; s != nil {
-		s.At = onOurClock(s.At)
-		g.d.Observe(a.Name, *s)
+		a.sample = *s
+		a.sample.At = onOurClock(s.At)
+		g.d.Observe(a.Name, a.sample)
 	}
 	for _, r := range report.Results {
 		// One agent cannot speak for another's attempts.

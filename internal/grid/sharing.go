@@ -139,6 +139,9 @@ func (g *Grid) describe(name string) {
 	}
 	share.Describe(&n, &g.snapshot.Nodes[i], g.rooms[i], reserve)
 	g.d.SetNode(n)
+	if a := g.agents[name]; a != nil {
+		g.d.Observe(name, a.sample) // it may have come before the node was known
+	}
 }
 
 // prove starts a search for the reserve, whose answers the loop adopts as they come.

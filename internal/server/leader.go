@@ -10,6 +10,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/fleet"
+	"github.com/ballast/ballast/internal/grid"
 	"github.com/ballast/ballast/internal/store"
 )
 
@@ -46,6 +47,8 @@ type leader struct {
 	// backend is one of these two.
 	fleet  *fleet.Fleet
 	remote *remote
+	// grid is nil for a platform that runs no tasks.
+	grid *grid.Grid
 
 	// The rest is used only within do.
 	mu      sync.Mutex
@@ -76,7 +79,13 @@ func (s *Server) lead(term *store.Term) error {
 	if err := l.load(ctx); err != nil {
 		return err
 	}
+	if err := l.openGrid(); err != nil {
+		return err
+	}
 	s.leading.Store(l)
+	if l.grid != nil {
+		l.work.Go(l.grid.Run)
+	}
 	l.work.Go(func() { l.watch(ctx) })
 	if l.remote != nil {
 		l.work.Go(func() { l.remote.run(ctx) })

@@ -70,6 +70,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	var status *api.Status
 	if l := m.server.leading.Load(); l != nil {
 		status, _ = l.status() // it has only just stopped leading
+		l.collectTasks(out)
 	}
 	gauge(out, "leader", "Whether this server leads.")(oneIf(status != nil))
 	if status == nil {

@@ -20,6 +20,7 @@ func (s *Server) addRoutes() {
 	s.addClusterRoutes()
 	s.addServiceRoutes()
 	s.addNodeRoutes()
+	s.addRunRoutes()
 	s.addServerRoutes()
 }
 
