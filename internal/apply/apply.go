@@ -4,6 +4,7 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -86,7 +87,11 @@ func Run(ctx context.Context, on platform.Platform, p *plan.Plan, opts Options) 
 		return nil, err
 	}
 	r := &run{Options: opts, Result: NewResult(p.Steps), platform: on, actor: actor, plan: p, events: make(chan event)}
-	err = r.waves(ctx)
+	if err = r.waves(ctx); errors.Is(err, ErrStale) {
+		for _, warning := range r.warnings {
+			r.Tell(News{Text: "warning: " + warning})
+		}
+	}
 	if closing := actor.Close(); closing != nil {
 		r.Tell(News{Text: "could not clean up: " + closing.Error()})
 	}
@@ -114,6 +119,8 @@ type run struct {
 	opening *cluster.Cluster
 	// halt is why no further step may start.
 	halt error
+	// warnings are those of the latest reading, which may say why a plan went stale.
+	warnings []string
 }
 
 // event is word from a step that is being followed.
@@ -181,6 +188,7 @@ func (r *run) awaitCalm(ctx context.Context) (*cluster.Cluster, error) {
 		if err != nil {
 			return nil, err
 		}
+		r.warnings = now.Warnings
 		others := slices.DeleteFunc(slices.Clone(now.Moving), func(name string) bool {
 			return slices.ContainsFunc(r.flying, func(i int) bool { return r.Steps[i].Service == name })
 		})
@@ -216,10 +224,8 @@ func (r *run) recheck(ctx context.Context) error {
 			left = append(left, step.Step)
 		}
 	}
-	if _, err := plan.Replay(rewind(now, r.opening, inFlight), left); err != nil {
-		return stale(err)
-	}
-	return nil
+	_, err = replay(rewind(now, r.opening, inFlight), left)
+	return err
 }
 
 // launch starts as many convoys as the bounds allow, and returns the others.

@@ -34,12 +34,9 @@ const reserveTime = 10 * time.Second
 // Vet checks that the steps of a plan are safe on a cluster in which none has started, and that
 // they leave its failover reserve as well kept as the plan says.
 func Vet(ctx context.Context, now *cluster.Cluster, p *plan.Plan) error {
-	after, err := plan.Replay(now, p.Steps)
-	if err != nil {
-		return stale(err)
-	}
-	if p.Failover == nil {
-		return nil
+	after, err := replay(now, p.Steps)
+	if err != nil || p.Failover == nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, reserveTime)
 	defer cancel()
@@ -54,6 +51,27 @@ func Vet(ctx context.Context, now *cluster.Cluster, p *plan.Plan) error {
 		return stale(fmt.Errorf("after it the cluster would no longer survive the loss of %s", rule.Count(p.Failover.Reserve, "node")))
 	}
 	return nil
+}
+
+// replay is [plan.Replay], with plainer words for the commonest way in which a plan goes stale.
+func replay(c *cluster.Cluster, steps []plan.Step) (*cluster.Cluster, error) {
+	after, err := plan.Replay(c, steps)
+	if err == nil {
+		return after, nil
+	}
+	single := map[string]string{}
+	for _, s := range c.Services {
+		if len(s.Placement) == 1 {
+			single[s.Name] = s.Placement[0].Node
+		}
+	}
+	for _, step := range steps {
+		if node, known := single[step.Service]; known && step.Action == plan.Move && node != step.From {
+			return nil, stale(fmt.Errorf("%s is on %s now, not on %s", step.Service, node, step.From))
+		}
+		delete(single, step.Service)
+	}
+	return nil, stale(err)
 }
 
 // rewind returns the cluster with some services as they were earlier. A replica in flight may show

@@ -115,7 +115,7 @@ func runApply(ctx context.Context, p Process, opts *applyOptions, sources []stri
 	case opts.json:
 		err = writeJSON(p.Out, result)
 	case len(result.Steps) > 0:
-		err = render.Applied(opts.screen(p.stdout()), c, result)
+		err = render.ApplyResult(opts.screen(p.stdout()), c, result)
 	}
 	if err == nil && (result.Stopped != "" || !agreed.OK()) {
 		return errAnswerIsNo

@@ -10,13 +10,14 @@ import (
 )
 
 type jsonReader struct {
-	tokens  *jsontext.Decoder
-	text    []byte
-	line    int32
-	counted int               // the offset that line belongs to
-	pending []Value           // the items of the lists and maps that are open
-	values  int               // how many the current entry holds
-	keys    map[string]string // saves allocating the same few keys millions of times
+	tokens   *jsontext.Decoder
+	text     []byte
+	line     int32
+	counted  int               // the offset that line belongs to
+	pending  []Value           // the items of the lists and maps that are open
+	values   int               // how many the current entry holds
+	keys     map[string]string // saves allocating the same few keys millions of times
+	lastWins bool              // lets a map repeat a key
 }
 
 // maxKnownKeys is above the keys of any format, and bounds what a file of unique keys can cost.
@@ -155,12 +156,27 @@ func (r *jsonReader) finish(v *Value) error {
 		r.pending = append(r.pending, item)
 	}
 	v.Items, r.pending = slices.Clone(r.pending[first:]), r.pending[:first]
-	if v.Kind == Map {
-		if err := checkKeys(v.Items); err != nil {
+	if v.Kind != Map {
+		return r.end()
+	}
+	if err := checkKeys(v.Items); err != nil {
+		if !r.lastWins {
 			return err
 		}
+		v.Items = lastOfEachKey(v.Items)
 	}
 	return r.end()
+}
+
+func lastOfEachKey(items []Value) []Value {
+	left := map[string]int{}
+	for i := range items {
+		left[items[i].Key]++
+	}
+	return slices.DeleteFunc(items, func(item Value) bool {
+		left[item.Key]--
+		return left[item.Key] > 0
+	})
 }
 
 // more is also true before an error, which the next read returns.

@@ -53,7 +53,8 @@ func Read(r io.Reader) (Document, error) {
 	return stream(text, readYAML), nil
 }
 
-// Tree reads text as [Read] does, but as one value of any kind. It is for small documents.
+// Tree reads text as [Read] does, but as one value of any kind. It is for the small documents of other
+// programs, so of a key that JSON repeats the last counts, as it does for them.
 func Tree(text []byte) (Value, error) {
 	if len(text) > MaxTreeSize {
 		return Value{}, tooLarge(MaxTreeSize, "this kind of file")
@@ -62,6 +63,7 @@ func Tree(text []byte) (Value, error) {
 		text = bytes.Clone(text)
 		blankExtensions(text)
 		r := newJSONReader(text)
+		r.lastWins = true
 		top, err := r.item(List)
 		if err != nil {
 			return Value{}, err

@@ -80,8 +80,8 @@ func (p *page) stepName(step plan.Step) string {
 	return fmt.Sprintf("%s %s → %s", name, step.From, step.To)
 }
 
-// Applied writes what became of a plan's steps. Unless all are done, it lists each that was tried.
-func Applied(s Screen, c *cluster.Cluster, r *apply.Result) error {
+// ApplyResult writes what became of a plan's steps. Unless all are done, it lists each that was tried.
+func ApplyResult(s Screen, c *cluster.Cluster, r *apply.Result) error {
 	p := newPage(s, c)
 	p.blank()
 	if r.Stopped == "" {

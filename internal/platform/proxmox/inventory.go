@@ -24,8 +24,10 @@ type inventory struct {
 	affinities []cluster.Affinity
 	device     cluster.QuorumDevice
 	noQuorum   bool
-	warnings   []string
-	caveats    []string
+	// torn is set when a guest was not where the list had it, as after a migration in between.
+	torn     bool
+	warnings []string
+	caveats  []string
 }
 
 type node struct {

@@ -242,7 +242,8 @@ func TestQuorum(t *testing.T) {
 		"last man standing": {func(c *fake.Cluster) {
 			c.Nodes[2].Offline, c.QDevice = true, object{"State": "Connected", "Algorithm": "LMS"}
 		}, failover.Survives},
-		"lost": {func(c *fake.Cluster) { c.Nodes[1].Offline, c.Nodes[2].Offline, c.NoQuorum = true, true, true }, failover.Fails},
+		"lost, with all up": {func(c *fake.Cluster) { c.NoQuorum = true }, failover.Fails},
+		"lost":              {func(c *fake.Cluster) { c.Nodes[1].Offline, c.Nodes[2].Offline, c.NoQuorum = true, true, true }, failover.Fails},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := lab(&fake.Guest{HA: object{}})
@@ -260,6 +261,13 @@ func TestTheVerdictCountsGuestsStartedByHand(t *testing.T) {
 	wantText(t, report.Caveats, "by hand the guests outside HA: 2 of 4")
 	wantText(t, report.Caveats, "the device hostpci0: gpu")
 	wantEqual(t, len(report.Uncovered), 1)
+}
+
+func TestAGuestThatMovesWhileItIsRead(t *testing.T) {
+	c := lab(&fake.Guest{})
+	on("/100/config", func(c *fake.Cluster, _ http.ResponseWriter) bool { c.Guests[0].Node = "pve2"; return false })(c)
+	s := read(t, c).Cluster.Services[0]
+	wantEqual(t, fmt.Sprint(s.Placement[0].Node, s.Unmodelled), "pve2[]")
 }
 
 func TestAWeakTokenGetsNoAnswer(t *testing.T) {

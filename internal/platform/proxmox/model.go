@@ -63,6 +63,10 @@ func (inv *inventory) snapshot(opts platform.Options) *platform.Snapshot {
 	for _, n := range inv.nodes {
 		c.Nodes = append(c.Nodes, n.model(storages, c.ByteMetrics, copied[n]))
 	}
+	if quorum := c.Quorum(); inv.noQuorum && quorum.Spare() >= 0 {
+		// Corosync has the last word. It waits for votes that the API does not show.
+		c.Settings.QuorumDevice = cluster.QuorumDevice{Votes: quorum.Cast, Down: true}
+	}
 	c.Caveats = slices.Concat(inv.caveats, inv.caveatsOf(c, opts))
 	snapshot.Warnings = slices.Concat(inv.warnings, inv.stayers())
 	return snapshot
@@ -280,6 +284,9 @@ func (inv *inventory) stayers() []string {
 		}
 	}
 	var warnings []string
+	if inv.noQuorum {
+		warnings = append(warnings, "no guest is moved while the cluster has no quorum")
+	}
 	for _, why := range slices.Sorted(maps.Keys(names)) {
 		warnings = append(warnings, fmt.Sprintf("not moved while %s: %s", why, rule.List(names[why])))
 	}

@@ -43,6 +43,9 @@ func (l *live) Read(ctx context.Context) (*platform.Snapshot, error) {
 		return nil, l.api.blame(err)
 	}
 	inv, err := l.survey(ctx)
+	if err == nil && inv.torn {
+		inv, err = l.survey(ctx)
+	}
 	if err != nil {
 		return nil, l.api.blame(err)
 	}

@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,19 +14,14 @@ import (
 // Detect reports whether a file that starts so is a list of Proxmox resources, or a near miss for
 // which [Read] has advice.
 func Detect(head []byte) bool {
-	if !slices.ContainsFunc([]string{"node/", `node\/`, "qemu", "lxc", "storage", "vmid"}, func(word string) bool {
-		return bytes.Contains(head, []byte(word))
-	}) {
-		return false
-	}
 	const (
-		start = `(?s)^\s*(\[|\{\s*"(data|success)"|(---\s*)?- |[┌+][─-]|id +type )`
-		mark  = `(\b(node|qemu|lxc|storage)\\?/[\w.-]+|\bvmid"?\s*:)`
+		start = `^\s*(\[|\{\s*"(data|success|total)"|(---\s*)?- |[┌+][─-]|id +type )`
+		mark  = `\b(node|qemu|lxc|storage)\\?/[\w.-]+|\bvmid"?\s*:|\btype"?\s*:\s*"?(node|qemu|lxc)\b`
 		field = `\b(maxmem|maxdisk|vmid|status)\b`
 	)
+	has := func(pattern string) bool { return regexp.MustCompile(pattern).Match(head) }
 	// A bare list of Kubernetes objects may mention such words too.
-	return regexp.MustCompile(start).Match(head) && regexp.MustCompile(mark).Match(head) &&
-		regexp.MustCompile(field).Match(head) && !regexp.MustCompile(`\bmetadata"?\s*:`).Match(head)
+	return has(start) && has(mark) && has(field) && !has(`\bmetadata"?\s*:`)
 }
 
 // Read reads the saved output of `pvesh get /cluster/resources`, as JSON or YAML. Several files are

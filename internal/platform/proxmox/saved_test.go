@@ -64,6 +64,7 @@ func TestEveryFormOfAListGivesTheSame(t *testing.T) {
 		wantEqual(t, Detect([]byte(strings.TrimPrefix(texts[0], "\uFEFF"))), true)
 		wantEqual(t, must(readSaved(platform.Options{}, texts...)), want)
 	}
+	wantEqual(t, Detect([]byte(`[{"type": "node", "node": "a", "status": "offline"}]`)), true)
 	for _, other := range []string{`{"nodes": [{"name": "qemu/1"}]}`, `[{"metadata": {"selfLink": "/node/a"}, "status": {}}]`} {
 		wantEqual(t, Detect([]byte(other)), false)
 	}

@@ -129,6 +129,7 @@ func (l *live) readHardware(ctx context.Context, inv *inventory) error {
 	replicas := replicasOf(jobs)
 	for i, g := range inv.guests {
 		if failures[i] != nil {
+			inv.torn = inv.torn || hasStatus(failures[i], http.StatusInternalServerError)
 			g.unmodelled = append(g.unmodelled, "its disks and devices could not be read: "+failures[i].Error())
 		} else {
 			inv.readConfig(g, configs[i], replicas[g.id])

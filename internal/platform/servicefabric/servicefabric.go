@@ -158,7 +158,7 @@ func (r *reader) addJSON(top element) {
 		r.sections = append(r.sections, top.items()...)
 	case top.get("parameters").Kind == document.List:
 		r.sections = append(r.sections, top)
-	default:
+	case !r.addResources(top.under("").under("resources")):
 		r.addDescription(top)
 	}
 }

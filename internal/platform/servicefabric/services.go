@@ -21,9 +21,10 @@ type application struct {
 	manifest element
 	// names gives each service's name in the cluster, by its name here in lower case.
 	names map[string]string
-	// imports holds the packages that it imports, and types their service types, by name.
-	imports []element
-	types   map[string]serviceType
+	// types holds the service types of the packages that it imports, and unseen the imports whose
+	// manifests were not given.
+	unseen []element
+	types  map[string]serviceType
 }
 
 type serviceType struct{ definition, imported element }
@@ -56,6 +57,9 @@ func (r *reader) readApplications() {
 	}
 	if len(r.cluster.Services) > 0 {
 		r.caveatf("manifests give the default loads of services, not those that they report when running")
+	}
+	if r.metrics[memoryMetric] != nil && slices.ContainsFunc(r.cluster.Nodes, func(n cluster.Node) bool { return n.Capacity[memoryMetric] == 0 }) {
+		r.caveatf("Service Fabric finds each node's cores and memory for itself; here they are unlimited unless a capacity gives them")
 	}
 	if len(missing) > 0 {
 		r.caveatf("any loads and rules in the service manifests of %s are left out, as those were not given", rule.List(missing))
@@ -98,9 +102,9 @@ func (a *application) expand(e element) (element, error) {
 
 // importTypes reports whether the package's manifest was given.
 func (a *application) importTypes(imported element, name string, packages []element) bool {
-	a.imports = append(a.imports, imported)
 	i := slices.IndexFunc(packages, func(e element) bool { return e.get("Name").text() == name })
 	if i < 0 {
+		a.unseen = append(a.unseen, imported)
 		return false
 	}
 	for _, definition := range packages[i].get("ServiceTypes").items() {
@@ -230,14 +234,14 @@ func (a *application) readLoads(s *cluster.Service, metrics element) {
 // readGovernance charges a package's limits to each of its replicas. That is exact for a process
 // of their own, and errs on the safe side for a shared one.
 func (a *application) readGovernance(s *cluster.Service, imported element, known bool) {
-	if !known && len(a.imports) != 1 {
-		if slices.ContainsFunc(a.imports, func(e element) bool { return len(limitsOf(e)) > 0 }) {
+	if !known && len(a.unseen) != 1 {
+		if slices.ContainsFunc(a.unseen, func(e element) bool { return len(limitsOf(e)) > 0 }) {
 			a.unsupported = append(a.unsupported, "resource governance without the service manifests")
 		}
 		return
 	}
 	if !known {
-		imported = a.imports[0]
+		imported = a.unseen[0]
 	}
 	for metric, limit := range limitsOf(imported) {
 		a.metric(metric)
@@ -269,7 +273,7 @@ func (a *application) readPolicies(s *cluster.Service, policies element) {
 			s.Domains.Forbidden = append(s.Domains.Forbidden, e.required("DomainName"))
 		case "requireddomain", "requiredomain":
 			s.Domains.Required = append(s.Domains.Required, e.required("DomainName"))
-		case "preferredprimarydomain", "preferprimarydomain":
+		case "preferredprimarydomain", "preferedprimarydomain", "preferprimarydomain": // Service Fabric spells it in each way
 			s.Domains.PreferredPrimary = append(s.Domains.PreferredPrimary, e.required("DomainName"))
 		case "allowmultiplestatelessinstancesonnode":
 			// It only widens the choice, so a plan without it is still valid.

@@ -1,0 +1,73 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+func TestReadPlan(t *testing.T) {
+	for text, want := range map[string]string{
+		"\uFEFF" + `{"version": 1, "steps": [], "later": true}`: "<nil>",
+		`{"steps": {"changed": true}, "version": 2}`:            "upgrade Ballast",
+		`{"version": 1, "verdict": "survives"}`:                 "not a plan",
+		`{"version": 1, "steps": [`:                             "not a plan",
+		`{"version": 1, "steps": [{"action": "delete"}]}`:       "step 1 has the unknown action",
+		"nodes: []": "not a plan",
+	} {
+		if _, err := ReadPlan(strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestRemainingFindsAReplicaOnItsWay(t *testing.T) {
+	for node, want := range map[string]int{"a": 2, "c": 1, "b": 0} {
+		w := newWorld(fourOnA)
+		w.service("p").Placement[0].Node = node
+		if left, err := Remaining(w.cluster, moves("1 p a c", "2 p c b")); len(left) != want || err != nil {
+			t.Errorf("on %s: %v, %v", node, left, err)
+		}
+	}
+}
+
+func TestRemainingKnowsEveryAction(t *testing.T) {
+	w := newWorld(`
+nodes: [{name: a, state: draining}, {name: b}, {name: c}]
+services:
+  - {name: db, stateful: true, replicas: 2, placement: [a, b, c]}
+  - {name: web, replicas: 2, placement: [b]}
+  - {name: job, placement: [a]}`)
+	made, err := plan.Make(t.Context(), w.cluster, plan.Options{})
+	if err != nil || len(made.Steps) < 4 {
+		t.Fatal(made, err)
+	}
+	for done := range len(made.Steps) + 1 {
+		now, err := plan.Replay(w.cluster, made.Steps[:done])
+		if err != nil {
+			t.Fatal(err)
+		}
+		if left, err := Remaining(now, made); len(left) != len(made.Steps)-done || err != nil {
+			t.Errorf("after %d of %v: %v, %v", done, made.Steps, left, err)
+		}
+	}
+}
+
+func TestReplicasThatShareNodesAreNeverMovedTwice(t *testing.T) {
+	p := moves("1 web a b")
+	p.Steps[0].Load = cluster.Amounts{"m": 1}
+	p.Nodes = []plan.NodeLoads{
+		{Name: "a", Before: cluster.Amounts{"m": 3}, After: cluster.Amounts{"m": 2}},
+		{Name: "b", Before: cluster.Amounts{"m": 1}, After: cluster.Amounts{"m": 2}},
+	}
+	for placement, want := range map[string]int{"a, a, a, b": 1, "a, a, b, b": 0, "a, b": -1} {
+		w := newWorld("nodes: [{name: a}, {name: b}]\nservices: [{name: web, load: {m: 1}, placement: [" + placement + "]}]")
+		if left, err := Remaining(w.cluster, p); len(left) != max(want, 0) || errors.Is(err, ErrStale) != (want < 0) {
+			t.Errorf("on %s: %v, %v", placement, left, err)
+		}
+	}
+}
