@@ -134,7 +134,7 @@ func (a *actor) look(ctx context.Context) (*outlook, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := viewOf(mirrors)
+	v, err := combine(mirrors).view()
 	if err != nil {
 		return nil, err
 	}

@@ -34,8 +34,6 @@ const (
 type client struct {
 	http *http.Client
 	base *url.URL
-	// namespace is the context's, or in a pod its own.
-	namespace string
 }
 
 func newClient(contextName string, opts platform.Options) (*client, error) {
@@ -49,9 +47,6 @@ func newClient(contextName string, opts platform.Options) (*client, error) {
 	}
 	config.UserAgent = "ballast"
 	c := &client{}
-	if c.namespace, _, err = loader.Namespace(); err != nil {
-		return nil, fmt.Errorf("the kubeconfig: %w", err)
-	}
 	if c.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, errors.New("the kubeconfig's server is not a URL")
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +20,10 @@ type podWatch struct {
 	ownerUID string
 	wake     chan struct{}
 	stop     func()
+}
+
+func only(p *pod) collection {
+	return collection{kindPod, podsPath(p.Namespace), url.Values{"fieldSelector": {"metadata.name=" + p.Name}}}
 }
 
 // watchPods goes on after the context ends, until it is stopped.

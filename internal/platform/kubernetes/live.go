@@ -1,12 +1,14 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +24,10 @@ type Live struct {
 	patience patience
 	// mirrors is set while a watch keeps them up to date.
 	mirrors atomic.Pointer[[]*mirror]
+
+	taskNamespace string
+	// tasks holds the Pods of the attempts that this process runs, by key, each with what was kept of its output.
+	tasks sync.Map
 }
 
 // Open prepares to reach the cluster at kubernetes://[CONTEXT].
@@ -34,7 +40,10 @@ func Open(address string, opts platform.Options) (platform.Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Live{client: c, webhook: opts.Getenv(webhookVariable), patience: usualPatience()}, nil
+	return &Live{
+		client: c, webhook: opts.Getenv(webhookVariable), patience: usualPatience(),
+		taskNamespace: cmp.Or(opts.Getenv(taskNamespaceVariable), usualTaskNamespace),
+	}, nil
 }
 
 // collections lists what is read. Pods come first, so that whatever one refers to is in a later list.
@@ -59,7 +68,13 @@ func (l *Live) Read(ctx context.Context) (*platform.Snapshot, error) {
 	} else if mirrors, err = l.listAll(ctx, func() {}); err != nil {
 		return nil, err
 	}
-	v, err := viewOf(mirrors)
+	inv := combine(mirrors)
+	// The server counts its own tasks. To anyone else they are pods like any other.
+	maps.DeleteFunc(inv.pods, func(key string, _ *pod) bool {
+		_, own := l.tasks.Load(key)
+		return own
+	})
+	v, err := inv.view()
 	if err != nil {
 		return nil, err
 	}
@@ -86,16 +101,13 @@ func (l *Live) listAll(ctx context.Context, changed func()) ([]*mirror, error) {
 	return mirrors, nil
 }
 
-func viewOf(mirrors []*mirror) (*view, error) {
+func combine(mirrors []*mirror) *inventory {
 	inv := newInventory()
 	inv.live = true
 	for _, m := range mirrors {
 		m.look(inv.absorb)
 	}
-	if len(inv.nodes) == 0 {
-		return nil, errors.New("the cluster has no nodes")
-	}
-	return inv.view()
+	return inv
 }
 
 // Watch keeps the cluster's objects in memory for Read, and calls changed when one changes in a way

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -51,6 +52,9 @@ type builder struct {
 }
 
 func (inv *inventory) view() (*view, error) {
+	if len(inv.nodes) == 0 {
+		return nil, errors.New("the cluster has no nodes")
+	}
 	b := newBuilder(inv)
 	for _, m := range b.members {
 		b.confine(m)

@@ -211,7 +211,7 @@ func (m *move) add(ctx context.Context) error {
 		err = o.admits(p, p.needs, m.step.To)
 	}
 	if err == nil {
-		m.pods, err = m.watchPods(ctx, collection{kindPod, podsPath(p.Namespace), map[string][]string{"fieldSelector": {"metadata.name=" + p.Name}}}, p.owner.UID)
+		m.pods, err = m.watchPods(ctx, only(p.pod), p.owner.UID)
 	}
 	if err != nil {
 		return platform.Declined(err)

@@ -29,8 +29,10 @@ type taint struct {
 	Effect corev1.TaintEffect `json:"effect"`
 }
 
-// label is the label that stands for a taint in the model. No label of Kubernetes' holds a colon.
-func (t taint) label() string { return "taint:" + t.Key + ":" + string(t.Effect) }
+// taintPrefix starts the labels that stand for taints in the model. No label of Kubernetes' holds a colon.
+const taintPrefix = "taint:"
+
+func (t taint) label() string { return taintPrefix + t.Key + ":" + string(t.Effect) }
 
 // labelName keeps a label of Kubernetes' from being taken for one of the model's own.
 func labelName(key string) string {

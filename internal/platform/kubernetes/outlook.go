@@ -169,7 +169,7 @@ func (o *outlook) foresee(p *member, c *controller, target string) error {
 	case isTrue(c.Status.Conditions, "ReplicaFailure"):
 		return fmt.Errorf("its %s is failing to create pods", p.owner.Kind)
 	case p.owner.Kind == kindStatefulSet && o.isDown(p.node):
-		return fmt.Errorf("a StatefulSet replaces no pod on a node that is down until that is deleted or tainted out-of-service")
+		return errors.New("a StatefulSet replaces no pod on a node that is down until that is deleted or tainted out-of-service")
 	case p.owner.Kind == kindStatefulSet && p.Labels["controller-revision-hash"] != c.Status.UpdateRevision:
 		return errors.New("its StatefulSet has been changed, so an eviction would also update it")
 	case c.Status.Replicas > c.Spec.Replicas:

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
@@ -20,10 +21,12 @@ import (
 type podObject struct {
 	Metadata struct {
 		meta
-		UID               string  `json:"uid"`
-		DeletionTimestamp *string `json:"deletionTimestamp"`
-		Owners            []owner `json:"ownerReferences"`
-		Annotations       struct {
+		UID                  string     `json:"uid"`
+		Created              time.Time  `json:"creationTimestamp"`
+		DeletionTimestamp    *time.Time `json:"deletionTimestamp"`
+		DeletionGraceSeconds int64      `json:"deletionGracePeriodSeconds"`
+		Owners               []owner    `json:"ownerReferences"`
+		Annotations          struct {
 			Mirror       *string `json:"kubernetes.io/config.mirror"`
 			SafeToEvict  string  `json:"cluster-autoscaler.kubernetes.io/safe-to-evict"`
 			DoNotDisrupt string  `json:"karpenter.sh/do-not-disrupt"`
@@ -32,11 +35,11 @@ type podObject struct {
 	} `json:"metadata"`
 	Spec   podSpec `json:"spec"`
 	Status struct {
-		Phase             corev1.PodPhase   `json:"phase"`
-		NominatedNodeName string            `json:"nominatedNodeName"`
-		Conditions        []condition       `json:"conditions"`
-		Containers        []containerStatus `json:"containerStatuses"`
-		InitContainers    []containerStatus `json:"initContainerStatuses"`
+		Phase          corev1.PodPhase   `json:"phase"`
+		Reason         string            `json:"reason"`
+		Conditions     []condition       `json:"conditions"`
+		Containers     []containerStatus `json:"containerStatuses"`
+		InitContainers []containerStatus `json:"initContainerStatuses"`
 	} `json:"status"`
 }
 
@@ -100,6 +103,16 @@ type containerStatus struct {
 	Name      string                       `json:"name"`
 	Allocated corev1.ResourceList          `json:"allocatedResources"`
 	Resources *corev1.ResourceRequirements `json:"resources"`
+	State     struct {
+		Waiting struct {
+			Reason string `json:"reason"`
+		} `json:"waiting"`
+		Terminated *struct {
+			ExitCode   int       `json:"exitCode"`
+			Reason     string    `json:"reason"`
+			FinishedAt time.Time `json:"finishedAt"`
+		} `json:"terminated"`
+	} `json:"state"`
 }
 
 // pod is what matters about a Pod.
@@ -108,8 +121,8 @@ type pod struct {
 	siting
 	uid string
 	// owner is its controller. That of a static pod is its node.
-	owner           owner
-	node, nominated string
+	owner owner
+	node  string
 	// named is set when its controller gave it its node, so that a replacement would get the same.
 	named                        bool
 	finished, terminating, ready bool
@@ -121,6 +134,7 @@ type pod struct {
 	// localData is set when an eviction would lose data, and optedOut when it asks for none.
 	localData, optedOut bool
 	unmodelled          []string
+	task                taskState
 }
 
 type hostPort struct {
@@ -144,7 +158,7 @@ func decodePod(raw []byte) (*pod, error) {
 func (o *podObject) digest() (*pod, error) {
 	m, spec := &o.Metadata, &o.Spec
 	p := &pod{
-		meta: m.meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, nominated: o.Status.NominatedNodeName,
+		meta: m.meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, task: o.taskState(),
 		finished:     o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
 		terminating:  m.DeletionTimestamp != nil,
 		ready:        isTrue(o.Status.Conditions, string(corev1.PodReady)),

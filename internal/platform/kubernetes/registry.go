@@ -132,6 +132,7 @@ func (r *registry) edit(ctx context.Context, change func(*configuration)) error 
 		case len(c.Webhooks) == 0 && version != "":
 			err = r.do(ctx, send(http.MethodDelete, path, map[string]map[string]string{"preconditions": {"resourceVersion": version}}))
 		case maps.Equal(before, c.Metadata.Annotations):
+			return nil
 		case version == "":
 			err = r.do(ctx, send(http.MethodPost, configurationsPath, c))
 		default:

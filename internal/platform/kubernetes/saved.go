@@ -24,16 +24,18 @@ var errUsedMemory = errors.New("--memory used does not apply to Kubernetes, whos
 
 // Detect reports whether a file that starts with head holds Kubernetes objects.
 func Detect(head []byte) bool {
-	has := func(pattern string) bool {
-		return regexp.MustCompile(`(?m)(^|[\s{,])["']?` + pattern).Match(head)
-	}
+	// Most files are spared the compiling of patterns.
 	if !bytes.Contains(head, []byte("kind")) && !bytes.Contains(head, []byte("metadata")) {
 		return false
 	}
-	const colon = `["']?\s*:\s*`
+	const clusterKey, colon = `(version|settings|nodes|services|\$schema)`, `["']?\s*:\s*`
+	if regexp.MustCompile(`(?m)(^|\A\s*\{\s*["']?)` + clusterKey + colon).Match(head) {
+		return false
+	}
+	has := func(key string) bool { return regexp.MustCompile(`(?m)(^|[\s{,])["']?` + key).Match(head) }
 	return has(`apiVersion`+colon+`["']?([\w.-]+/)?v\d`) && has(`kind`+colon) ||
-		has(`kind`+colon+`["']?(Node|Pod)?List\b`) && has(`items`+colon) ||
-		has(`metadata`+colon) && has(`(spec|status)`+colon) && has(`name`+colon) && !has(`(nodes|services|resources)`+colon+`[\[-]`)
+		has(`kind`+colon+`["']?((Node|Pod)?List|Node|Pod)\b`) ||
+		has(`metadata`+colon) && has(`(spec|status)`+colon) && has(`name`+colon)
 }
 
 // Read takes saved objects, in JSON or YAML, as one cluster.

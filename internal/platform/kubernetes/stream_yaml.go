@@ -44,7 +44,12 @@ func (s *stream) readYAML(r io.Reader) error {
 		p.converted, queue = make(chan struct{}), append(queue, p)
 		go func() {
 			defer close(p.converted)
-			p.json, p.err = yaml.YAMLToJSONStrict(p.text)
+			// Two lists run together must not pass for the second, but a merge may well repeat a key.
+			convert := yaml.YAMLToJSONStrict
+			if bytes.Contains(p.text, []byte("<<: *")) {
+				convert = yaml.YAMLToJSON
+			}
+			p.json, p.err = convert(p.text)
 		}()
 		return drain(runtime.GOMAXPROCS(0))
 	}}

@@ -1,0 +1,95 @@
+package kubernetes
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ballast/ballast/internal/platform"
+)
+
+func withKubeconfig(t *testing.T, text string) platform.Options {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return platform.Options{Environ: []string{"KUBECONFIG=" + path}}
+}
+
+func kubeconfigFor(server string) string {
+	return fmt.Sprintf(`{"contexts": [{"name": "arn:eks/prod", "context": {"cluster": "c", "user": "u"}}],
+		"clusters": [{"name": "c", "cluster": {"server": %q}}], "users": [{"name": "u", "user": {"token": "hunter2"}}]}`, server)
+}
+
+func readFrom(t *testing.T, answer http.HandlerFunc) (*platform.Snapshot, error) {
+	t.Helper()
+	server := httptest.NewServer(answer)
+	defer server.Close()
+	live, err := Open("kubernetes://arn:eks/prod", withKubeconfig(t, kubeconfigFor(server.URL+"/proxy")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return live.Read(t.Context())
+}
+
+func TestListsArePagedAndOnlyRead(t *testing.T) {
+	var expired atomic.Bool
+	s, err := readFrom(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet || r.FormValue("limit") == "" {
+			t.Errorf("%s %s", r.Method, r.URL)
+		}
+		for _, col := range collections() {
+			page := func(next string, items ...string) {
+				fmt.Fprintf(w, `{"kind": "%sList", "metadata": {"continue": %q}, "items": [%s]}`, col.kind, next, strings.Join(items, ","))
+			}
+			switch {
+			case r.URL.Path != "/proxy/"+col.path:
+			case col.kind == kindNode:
+				page("", "{"+nodeBody)
+			case col.kind != kindPod:
+				page("")
+			case r.FormValue("continue") == "":
+				page("more", strings.Replace("{"+podBody, `"p"`, fmt.Sprintf(`"p-%t"`, expired.Load()), 1))
+			case !expired.Swap(true):
+				w.WriteHeader(http.StatusGone)
+			default:
+				page("", strings.Replace("{"+podBody, `"a"`, `"deleted"`, 1))
+			}
+		}
+	})
+	if err != nil || len(s.Cluster.Services) != 2 || s.Cluster.Services[1].Name != "default/p-true" || s.Cluster.Nodes[1].State.String() != "down" {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
+func TestWhatIsNoAPIServerIsNotTakenForAnEmptyCluster(t *testing.T) {
+	for want, answer := range map[string]http.HandlerFunc{
+		"did not answer as a Kubernetes API server": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") },
+		"refused the credentials":                   func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
+		"302 Found":                                 func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login", http.StatusFound) },
+	} {
+		if _, err := readFrom(t, answer); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestKubeconfigFaultsAreNamedWithoutCredentials(t *testing.T) {
+	good := kubeconfigFor("https://127.0.0.1:1")
+	for _, c := range []struct{ address, config, want string }{
+		{"kubernetes://", good, "give kubernetes://CONTEXT with one of arn:eks/prod"},
+		{"kubernetes://me:hunter2@host", good, "no such context, only arn:eks/prod"},
+		{"kubernetes://", "users: [hunter2", "cannot read the kubeconfig"},
+		{"kubernetes://", "", "there is no kubeconfig with a context"},
+	} {
+		if _, err := Open(c.address, withKubeconfig(t, c.config)); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
