@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -48,7 +47,7 @@ func read(name string, r io.Reader) (*Workflow, error) {
 		return nil, errors.New("this is a cluster file; a workflow has a list of `tasks`")
 	}
 	w := &Workflow{}
-	if err := workflowKeys.read(top, w); err != nil {
+	if err := workflowKeys.Read(top, w); err != nil {
 		return nil, err
 	}
 	if tasks := top.Get("tasks"); tasks != nil && tasks.Kind != document.Null {
@@ -91,42 +90,7 @@ func readTop(r io.Reader) (*value, error) {
 	return top, nil
 }
 
-// keys says how to read each key of a map into a T.
-type keys[T any] map[string]func(v *value, into *T) error
-
-func (k keys[T]) read(v *value, into *T) error {
-	if v.Kind != document.Map {
-		return v.Expected("a map of keys and values")
-	}
-	for i := range v.Items {
-		item := &v.Items[i]
-		readKey, known := k[item.Key]
-		if !known {
-			return placed(item, "", document.UnknownKey(item.Key, slices.Sorted(maps.Keys(k))))
-		}
-		if item.Kind == document.Null {
-			continue
-		}
-		if err := readKey(item, into); err != nil {
-			return placed(item, item.Key, err)
-		}
-	}
-	return nil
-}
-
-// placed puts a label before an error, and gives it the line of a value unless it has one.
-func placed(v *value, label string, err error) error {
-	at, ok := errors.AsType[*document.Error](err)
-	if !ok {
-		at = &document.Error{Line: v.Line, Cause: err.Error()}
-	}
-	if label != "" {
-		at.Cause = label + ": " + at.Cause
-	}
-	return at
-}
-
-var workflowKeys = keys[Workflow]{
+var workflowKeys = document.Keys[Workflow]{
 	"version":      func(*value, *Workflow) error { return nil },
 	"name":         func(v *value, w *Workflow) error { return readText(v, &w.Name) },
 	"serviceLevel": func(v *value, w *Workflow) error { return readText(v, &w.ServiceLevel) },
@@ -135,7 +99,7 @@ var workflowKeys = keys[Workflow]{
 	"tasks":        func(*value, *Workflow) error { return nil }, // read apart, as a task's errors go by its name
 }
 
-var taskKeys = keys[Task]{
+var taskKeys = document.Keys[Task]{
 	"name":     func(v *value, t *Task) error { return readText(v, &t.Name) },
 	"needs":    func(v *value, t *Task) error { return readNames(v, &t.Needs) },
 	"requires": func(v *value, t *Task) error { return readNames(v, &t.Requires) },
@@ -145,26 +109,26 @@ var taskKeys = keys[Task]{
 	"count":    func(v *value, t *Task) error { return readWhole(v, 1, &t.Count) },
 	"env":      func(v *value, t *Task) error { return readEnv(v, &t.Env) },
 	"dir":      func(v *value, t *Task) error { return readText(v, &t.Dir) },
-	"load":     func(v *value, t *Task) error { return loadKeys.read(v, &t.Load) },
-	"limits":   func(v *value, t *Task) error { return loadKeys.read(v, &t.Limits) },
+	"load":     func(v *value, t *Task) error { return loadKeys.Read(v, &t.Load) },
+	"limits":   func(v *value, t *Task) error { return loadKeys.Read(v, &t.Limits) },
 	"timeout":  func(v *value, t *Task) error { return readTime(v, &t.Timeout) },
 	"grace":    func(v *value, t *Task) error { return readTime(v, &t.Grace) },
 	"retries":  func(v *value, t *Task) error { return readWhole(v, 0, &t.Retries) },
 	"preemptible": func(v *value, t *Task) error {
-		return readScalar(v, "true or false", document.ParseBoolean, &t.Preemptible)
+		return document.ReadScalar(v, "true or false", document.ParseBoolean, &t.Preemptible)
 	},
 }
 
-var loadKeys = keys[Load]{
+var loadKeys = document.Keys[Load]{
 	"memory": func(v *value, l *Load) error {
 		// A bare 512 is never meant as bytes, and would pass for no need at all.
-		return readScalar(v, "an amount with its unit, such as 512Mi or 4Gi", func(text string) (int64, bool) {
+		return document.ReadScalar(v, "an amount with its unit, such as 512Mi or 4Gi", func(text string) (int64, bool) {
 			amount, how, ok := document.ParseQuantity(text)
 			return roundUp(amount), ok && (amount == 0 || amount > 0 && how != document.PlainNumber)
 		}, &l.Memory)
 	},
 	"cpu": func(v *value, l *Load) error {
-		return readScalar(v, "a number of CPUs, such as 2, 0.5 or 500m", func(text string) (int64, bool) {
+		return document.ReadScalar(v, "a number of CPUs, such as 2, 0.5 or 500m", func(text string) (int64, bool) {
 			amount, how, ok := document.ParseQuantity(text)
 			return roundUp(math.Round(amount*1e6) / 1e3), ok && amount >= 0 && how == document.PlainNumber
 		}, &l.MilliCPU)
@@ -175,41 +139,37 @@ func roundUp(amount float64) int64 { return int64(min(math.Ceil(amount), unlimit
 
 func readTasks(v *value, into *[]Task) error {
 	if v.Kind != document.List {
-		return placed(v, v.Key, v.Expected("a list, in which each task starts with `- name:`"))
+		return v.Blame(v.Key, v.Expected("a list, in which each task starts with `- name:`"))
 	}
 	*into = make([]Task, len(v.Items))
 	for i := range v.Items {
 		if item := &v.Items[i]; item.Kind != document.Null {
-			if err := taskKeys.read(item, &(*into)[i]); err != nil {
-				return placed(item, describeTask(i, cmp.Or(item.Get("name"), &value{}).Text), err)
+			if err := taskKeys.Read(item, &(*into)[i]); err != nil {
+				return item.Blame(describeTask(i, cmp.Or(item.Get("name"), &value{}).Text), err)
 			}
 		}
 	}
 	return nil
 }
 
-func readScalar[T any](v *value, what string, parse func(string) (T, bool), into *T) error {
-	parsed, ok := parse(v.Text)
-	if !ok || v.Kind == document.List || v.Kind == document.Map {
-		return v.Expected(what)
+// readText keeps even `null` as typed.
+func readText(v *value, into *string) error {
+	if v.Kind == document.List || v.Kind == document.Map {
+		return v.Expected("text")
 	}
-	*into = parsed
+	*into = v.Text
 	return nil
 }
 
-func readText(v *value, into *string) error {
-	return readScalar(v, "text", func(text string) (string, bool) { return text, true }, into)
-}
-
 func readWhole(v *value, least int, into *int) error {
-	return readScalar(v, fmt.Sprintf("a whole number from %d up", least), func(text string) (int, bool) {
+	return document.ReadScalar(v, fmt.Sprintf("a whole number from %d up", least), func(text string) (int, bool) {
 		n, ok := document.ParseWhole(text)
 		return n, ok && n >= least
 	}, into)
 }
 
 func readTime(v *value, into *time.Duration) error {
-	return readScalar(v, "a time above zero with its unit, such as 90s, 30m or 2h", func(text string) (time.Duration, bool) {
+	return document.ReadScalar(v, "a time above zero with its unit, such as 90s, 30m or 2h", func(text string) (time.Duration, bool) {
 		d, ok := document.ParseInterval(text)
 		return d, ok && d > 0
 	}, into)
@@ -227,7 +187,7 @@ func readNames(v *value, into *[]string) error {
 	*into = make([]string, len(items))
 	for i := range items {
 		if err := readText(&items[i], &(*into)[i]); err != nil {
-			return placed(&items[i], "", err)
+			return items[i].Blame("", err)
 		}
 	}
 	return nil
@@ -254,7 +214,7 @@ func readEnv(v *value, into *map[string]string) error {
 	for i := range v.Items {
 		item := &v.Items[i]
 		if err := readText(item, new(string)); err != nil {
-			return placed(item, item.Key, err)
+			return item.Blame(item.Key, err)
 		}
 		(*into)[item.Key] = item.Text
 	}

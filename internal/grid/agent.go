@@ -127,9 +127,9 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 	if err := g.admit(now, a, report); err != nil {
 		return nil, err
 	}
-	record := agentRecord{name, report.Offer, report.Session, report.Journal, max(a.Lease, g.settings.lease)}
-	if a.Lease > g.settings.lease && len(report.Running)+len(report.Stopping) == 0 {
-		record.Lease, a.deadline = g.settings.lease, now // nothing runs under the longer one
+	record := agentRecord{name, report.Offer, report.Session, report.Journal, max(a.Lease, g.settings.Lease)}
+	if a.Lease > g.settings.Lease && len(report.Running)+len(report.Stopping) == 0 {
+		record.Lease, a.deadline = g.settings.Lease, now // nothing runs under the longer one
 	}
 	changed := !reflect.DeepEqual(record, a.agentRecord)
 	if changed {
@@ -138,7 +138,7 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 		g.batch.Mark()
 	}
 	a.sequence, a.expected = report.Sequence, now.Add(callBack)
-	if until := now.Add(g.settings.lease); until.After(a.deadline) {
+	if until := now.Add(g.settings.Lease); until.After(a.deadline) {
 		a.deadline = until
 	}
 	if changed || a.responsive == report.Leaving {
@@ -205,7 +205,7 @@ func (g *Grid) unknownTo(a *agent, report *api.TaskReport) []dispatch.Job {
 func (g *Grid) answer(a *agent, report *api.TaskReport) *api.TaskOrders {
 	// The agent counts from when it sent the report, which was earlier. The tenth that it is not
 	// given covers clocks that run at different rates, and the time to kill a process.
-	orders := &api.TaskOrders{Lease: min(g.settings.lease, a.Lease) * 9 / 10, Logs: a.openQuestions()}
+	orders := &api.TaskOrders{Lease: min(g.settings.Lease, a.Lease) * 9 / 10, Logs: a.openQuestions()}
 	for _, job := range g.unknownTo(a, report) {
 		delete(a.unsent, job.AttemptID)
 		orders.Start = append(orders.Start, task.OrderFor(job))

@@ -1,10 +1,13 @@
 package grid
 
 import (
+	"errors"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/process"
 	"github.com/ballast/ballast/internal/task"
 )
 
@@ -13,6 +16,7 @@ func (g *Grid) adoptErrands() {
 	if g.Runner == nil {
 		return
 	}
+	g.work.Go(func() { g.Archive.KeepSwept(g.ctx, func(string) bool { return false }, g.Log) })
 	nodes := map[string]bool{}
 	for id := range g.runs {
 		if g.runs[id].ended != nil {
@@ -45,6 +49,9 @@ func (g *Grid) beginErrand(job dispatch.Job) {
 			g.Log.Warn("trying again to follow a task", "attempt", id.String(), "cause", err)
 			outcome, err = g.Runner.Run(g.ctx, order, stop)
 		}
+		if err := g.archive(id); err != nil {
+			g.Log.Warn("the output of a task was not kept in full", "attempt", id.String(), "cause", err)
+		}
 		if g.do(func(now time.Time) error {
 			delete(g.errands, id)
 			g.d.Finish(id, outcome, now)
@@ -53,4 +60,20 @@ func (g *Grid) beginErrand(job dispatch.Job) {
 			g.Runner.Release(g.ctx, id)
 		}
 	})
+}
+
+// archive copies an attempt's output, which the platform drops when it is released.
+func (g *Grid) archive(id dispatch.AttemptID) error {
+	path := g.Archive.LogPath(id)
+	_ = os.Remove(path) // there is one only if an earlier term broke off here
+	log := process.NewLogWriter(path, process.DefaultLogLimit)
+	for offset := int64(0); ; {
+		chunk, err := g.Runner.Log(g.ctx, id, offset, process.DefaultLogLimit)
+		if err == nil && len(chunk.Data) > 0 {
+			_, err = log.Write(chunk.Data)
+		}
+		if offset = chunk.Next(); err != nil || len(chunk.Data) == 0 {
+			return errors.Join(err, log.Close())
+		}
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/store"
 	"github.com/ballast/ballast/internal/task"
+	"github.com/ballast/ballast/internal/tuning"
 )
 
 // Cluster is the nodes that the grid shares with services.
@@ -36,7 +37,9 @@ type Config struct {
 	Cluster Cluster
 	// Runner, if set, carries out attempts in place of agents.
 	Runner task.Runner
-	Log    *slog.Logger
+	// Archive keeps the output of the attempts that the runner has ended.
+	Archive task.Archive
+	Log     *slog.Logger
 }
 
 // The kinds of refusal, which errors wrap. Any other error is the fault of the request.
@@ -73,7 +76,7 @@ type Grid struct {
 	// The rest belongs to the loop.
 	d        *dispatch.Dispatcher
 	batch    store.Batch
-	settings settings
+	settings tuning.Settings
 	runs     map[string]*run
 	// open counts the runs that have not ended.
 	open   int

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"time"
 
@@ -59,10 +60,16 @@ func (g *Grid) ReadLog(ctx context.Context, id dispatch.AttemptID, offset int64)
 	if err != nil || log.Attempt == 0 {
 		return log, err
 	}
-	if g.Runner == nil {
+	switch {
+	case g.Runner == nil:
 		log.Chunk, err = g.askAgent(ctx, &attempt, offset)
-	} else if log.Chunk, err = g.Runner.Log(ctx, attempt.AttemptID, offset, api.MaxLogPiece); err != nil {
-		err = refusal{ErrUnreachable, err.Error()}
+	case log.AttemptEnded:
+		log.Chunk, err = process.ReadLog(g.Archive.LogPath(attempt.AttemptID), offset, api.MaxLogPiece)
+	default:
+		log.Chunk, err = g.Runner.Log(ctx, attempt.AttemptID, offset, api.MaxLogPiece)
+	}
+	if err != nil && !errors.Is(err, ErrStopped) {
+		return nil, refusal{ErrUnreachable, err.Error()}
 	}
 	return log, err
 }

@@ -124,11 +124,11 @@ func (g *Grid) describe(name string) {
 	}
 	var n dispatch.Node
 	if a := g.agents[name]; a != nil {
-		n = g.settings.node(name, &a.Offer)
+		n = g.settings.Node(name, &a.Offer)
 		n.Down = !a.responsive
 	} else if g.Runner != nil {
 		resources, takesTasks := g.Runner.Offers(&g.snapshot.Nodes[i])
-		n = g.settings.node(name, &api.Offer{Resources: resources})
+		n = g.settings.Node(name, &api.Offer{Resources: resources})
 		n.Containers, n.Disabled = true, !takesTasks
 	} else {
 		return

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/store"
+	"github.com/ballast/ballast/internal/tuning"
 )
 
 // The grid's keys in the store. Below a run's prefix are its records, and the pieces of its workflow.
@@ -169,7 +170,11 @@ func (g *Grid) load() error {
 	if _, err := g.Store.Get(g.ctx, settingsKey, &changed); err != nil {
 		return err
 	}
-	if err := g.configure(changed); err != nil {
+	settings, err := tuning.Parse(changed)
+	if err == nil {
+		err = g.configure(settings)
+	}
+	if err != nil {
 		return fmt.Errorf("the grid's stored settings: %w", err)
 	}
 	histories, err := store.Load[dispatch.History](g.ctx, g.Store, historyPrefix)

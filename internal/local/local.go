@@ -82,7 +82,7 @@ func Open(opts Options) (*Run, error) {
 	}
 	data, err := filepath.Abs(opts.DataDir)
 	r.data = folder(data)
-	r.machine = task.Machine{Runner: &process.Runner{}, Env: opts.Env, Runs: r.data.runs()}
+	r.machine = task.Machine{Runner: &process.Runner{}, Env: opts.Env, Archive: task.Archive(r.data.runs())}
 	if err := cmp.Or(err, task.CheckRunID(r.ID), r.dispatcher.Configure(dispatch.Settings{Mode: opts.Mode}), r.measure()); err != nil {
 		return nil, err
 	}

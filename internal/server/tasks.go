@@ -48,7 +48,9 @@ func (l *leader) openGrid() (err error) {
 	if s.Platform != nil && !runs {
 		return nil
 	}
-	l.grid, err = grid.Open(grid.Config{Store: s.store, Term: l.term, Cluster: shared{l}, Runner: runner, Log: s.Log})
+	l.grid, err = grid.Open(grid.Config{
+		Store: s.store, Term: l.term, Cluster: shared{l}, Runner: runner, Archive: task.Archive(s.dir.Join("runs")), Log: s.Log,
+	})
 	return err
 }
 

@@ -36,6 +36,14 @@ func Amounts(l dispatch.Load) cluster.Amounts {
 	return amounts
 }
 
+// LoadOf is the part of some amounts that tasks draw on.
+func LoadOf(amounts cluster.Amounts) (l dispatch.Load) {
+	for _, r := range resources {
+		*r.of(&l) = units(amounts[r.metric] * r.scale)
+	}
+	return l
+}
+
 // Room is how much of a node its services leave to tasks.
 type Room struct {
 	// Capacity has a zero for what is unlimited. Services includes what the host reserves.
@@ -66,8 +74,7 @@ func Rooms(c *cluster.Cluster) ([]Room, error) {
 			if loaded {
 				taken += m.Metrics[column].Amount(m.Row(loads, int32(i))[column])
 			}
-			*r.of(&rooms[i].Capacity) = units(c.Nodes[i].Capacity[r.metric] * r.scale)
-			*r.of(&rooms[i].Services) = units(taken * r.scale)
+			rooms[i].Capacity, *r.of(&rooms[i].Services) = LoadOf(c.Nodes[i].Capacity), units(taken*r.scale)
 		}
 	}
 	return rooms, nil

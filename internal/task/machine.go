@@ -22,20 +22,11 @@ type Machine struct {
 	Runner *process.Runner
 	// Env lies under each task's own variables.
 	Env []string
-	// Runs has a folder for each run, which holds its logs.
-	Runs string
+	Archive
 
 	mu      sync.Mutex
 	running map[*process.Process]bool // whether it is leased
 	lease   time.Time
-}
-
-// LogFolder is where the logs of a run are.
-func (m *Machine) LogFolder(run string) string { return filepath.Join(m.Runs, run, "logs") }
-
-// LogPath is where an attempt's output is, if it has written any.
-func (m *Machine) LogPath(id dispatch.AttemptID) string {
-	return filepath.Join(m.LogFolder(id.Run), logName(id))
 }
 
 var errTimedOut = errors.New("timed out")

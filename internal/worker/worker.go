@@ -66,8 +66,7 @@ const (
 	// usualLease stands in until the server has given one.
 	usualLease = 20 * time.Second
 	// sampleGap is the least time between samples, which are taken as reports go out.
-	sampleGap  = 500 * time.Millisecond
-	sweepEvery = time.Minute
+	sampleGap = 500 * time.Millisecond
 	// lastWords is how long a worker that is stopping tries to report. What it cannot, its successor will.
 	lastWords = 2 * time.Second
 )
@@ -81,7 +80,7 @@ var (
 func Open(cfg Config) (*Worker, error) {
 	w := &Worker{
 		Config: cfg, monitor: host.NewMonitor(), news: make(chan struct{}, 1), lease: usualLease,
-		machine: task.Machine{Runner: cfg.Runner, Env: cfg.Env, Runs: filepath.Join(cfg.Dir, "runs")},
+		machine: task.Machine{Runner: cfg.Runner, Env: cfg.Env, Archive: task.Archive(filepath.Join(cfg.Dir, "runs"))},
 	}
 	return w, w.open(filepath.Join(cfg.Dir, "tasks.jsonl"))
 }
@@ -100,7 +99,7 @@ func (w *Worker) Run(ctx context.Context, joined <-chan struct{}) error {
 	reporting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var parts sync.WaitGroup
 	parts.Go(func() { w.converse(reporting) })
-	parts.Go(func() { w.sweep(ctx) })
+	parts.Go(func() { w.machine.KeepSwept(ctx, w.isBusy, w.Log) })
 	<-ctx.Done()
 	w.mu.Lock()
 	w.leaving = true
@@ -273,19 +272,7 @@ func (w *Worker) execute(ctx context.Context, o task.Order) {
 	w.tell()
 }
 
-func (w *Worker) sweep(ctx context.Context) {
-	for ctx.Err() == nil {
-		if err := w.machine.Sweep(time.Now(), task.LogsKept, w.isBusy); err != nil {
-			w.Log.Warn("old logs and folders of runs could not be removed", "cause", err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(sweepEvery):
-		}
-	}
-}
-
-// isBusy also keeps the folder of a run from growing old under a long task.
+// isBusy also marks the run as in use, which a long task would not.
 func (w *Worker) isBusy(run string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
