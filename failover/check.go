@@ -38,10 +38,7 @@ func Check(ctx context.Context, c *cluster.Cluster, opts Options) (*Report, erro
 	}
 	hosts := classicHosts(m)
 	for i, d := range decisions {
-		group := Group{Name: "no node", Nodes: m.NodeNames(d.Nodes), Outcome: outcomes[i], Classic: hosts.check(d.Nodes, reserve, opts.Explain)}
-		if len(d.Nodes) > 0 {
-			group.Name = m.NameNodes(d.Nodes)
-		}
+		group := Group{Name: checker.GroupName(d.Nodes), Nodes: m.NodeNames(d.Nodes), Outcome: outcomes[i], Classic: hosts.check(d.Nodes, reserve, opts.Explain)}
 		if group.Classic != nil && (report.Classic == nil || group.Classic.passes() < report.Classic.passes()) {
 			report.Classic = group.Classic
 		}
@@ -74,7 +71,7 @@ func uncovered(m *rule.Model, nodes []string) []Uncovered {
 	for i := range m.Cluster.Services {
 		s := &m.Cluster.Services[i]
 		if s.Unprotected && (nodes == nil || slices.ContainsFunc(s.Placement, func(r cluster.Replica) bool { return among[r.Node] })) {
-			list = append(list, Uncovered{s.Name, "it has ha: false, so it goes down with its node"})
+			list = append(list, Uncovered{s.Name, "not restarted after a failure (ha: false)"})
 		}
 	}
 	return list

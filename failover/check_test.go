@@ -163,6 +163,7 @@ func TestVerdictsAndTheirReasons(t *testing.T) {
 		{"stopped counts", two + vm + ", stopped: true}, {name: other, ha: false, load: {memory: 6}, placement: [b]}]", failover.Fails, `"amount":2`},
 		{"one node only", two + vm + ", constraint: NodeName == a}]", failover.Fails, "vm may run on 1 node and needs 2"},
 		{"no node at all", two + "services: [{name: s, constraint: gpu == true}]", failover.Fails, `"unknown":[],"advice":"Add nodes or loosen`},
+		{"a group with no node", two + "services: [{name: s, constraint: gpu == true}]", failover.Fails, `"name":"the services that no node suits","nodes":[]`},
 		{"unprotected", two + vm + ", ha: false, constraint: NodeName == a}]", failover.Survives, `"uncovered":[{"service":"vm"`},
 		{"sums", two + both, failover.Fails, "Add at least 2 of memory"},
 		{"overbooking", two + both + "\nsettings: {metrics: {memory: {overbooking: 0.2}}}", failover.Survives, `"state":"overcommitted"`},
@@ -268,5 +269,22 @@ func TestRunningOutOfTimeIsUnknown(t *testing.T) {
 	report, err := failover.Check(ctx, clustertest.Lopsided(20, 20, 0.96, 1), failover.Options{})
 	if err != nil || report.Verdict != failover.Unknown || len(report.Unknown) != 1 {
 		t.Errorf("got %+v, %v", report.Outcome, err)
+	}
+}
+
+func TestToleranceHasACeilingEvenWithNoTime(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	// Half full, so the load needs half of the nodes.
+	c := hosts(1, slices.Repeat([]host{{memory: 10, vms: vms(3, 2)}}, 20)...)
+	if got, err := failover.Tolerance(ctx, c, failover.Options{}); err != nil || got.AtMost != 10 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestToleranceEndsByItselfFarAboveTheReserve(t *testing.T) {
+	got, err := failover.Tolerance(t.Context(), clustertest.Lopsided(40, 8, 0.62, 1), failover.Options{})
+	if err != nil || got.Failures < 5 || got.AtMost > 15 || !got.Exact && !strings.Contains(got.Next.Advice, "reserve of") {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }

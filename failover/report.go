@@ -28,7 +28,7 @@ type Outcome struct {
 	Counterexample *Counterexample `json:"counterexample,omitempty"`
 	// Unknown lists what stands in the way of a proof.
 	Unknown []string `json:"unknown"`
-	// Advice is one sentence on what to do, unless the verdict is Survives.
+	// Advice is a sentence or two on what to do, unless the verdict is Survives.
 	Advice string `json:"advice,omitempty"`
 }
 

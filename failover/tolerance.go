@@ -2,6 +2,8 @@ package failover
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sort"
 
 	"github.com/ballast/ballast/cluster"
@@ -21,30 +23,43 @@ type ToleranceReport struct {
 	Next Outcome `json:"next"`
 }
 
-// Tolerance finds how many nodes a cluster can lose at once, whichever they are.
+// patienceBeyondReserve is under a second for each number of failures above the reserve. The ways to
+// lose more nodes multiply so fast that a longer search seldom settles one more number.
+const patienceBeyondReserve = 8
+
+// Tolerance finds how many nodes a cluster can lose at once, whichever they are. Only numbers up to
+// the cluster's reserve may take all the time that the context allows.
 func Tolerance(ctx context.Context, c *cluster.Cluster, opts Options) (*ToleranceReport, error) {
 	m, err := rule.Compile(c)
 	if err != nil {
 		return nil, err
 	}
-	quick := func(reserve int) (verdict survival.Verdict) {
-		for _, d := range survival.New(m, reserve).Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, Bounded: true}) {
+	quick := func(failures int) (verdict survival.Verdict) {
+		for _, d := range survival.New(m, failures).Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers, Patience: 1}) {
 			verdict = max(verdict, d.Verdict)
 		}
 		return verdict
 	}
-	// Quick tries find a floor and a ceiling. Only the reserves just above the floor get more time.
-	reserve := firstFalse(0, len(c.Nodes), func(reserve int) bool { return quick(reserve) == survival.Survives })
-	fatal := firstFalse(reserve, len(c.Nodes), func(reserve int) bool { return quick(reserve) != survival.Fails })
-	for ; ; reserve++ {
-		checker := survival.New(m, reserve)
-		next := worst(groupOutcomes(m, checker, checker.Decide(ctx, m.Start, survival.Effort{Workers: opts.Workers})))
-		if next.Verdict == Fails {
-			fatal = reserve
+	// Sums give a ceiling however short the time is. Quick tries then find a floor and lower the ceiling.
+	fatal := firstFalse(0, len(c.Nodes), func(failures int) bool { return len(survival.New(m, failures).Missing(m.Start)) == 0 })
+	failures := firstFalse(0, fatal, func(failures int) bool { return quick(failures) == survival.Survives })
+	fatal = firstFalse(failures, fatal, func(failures int) bool { return quick(failures) != survival.Fails })
+	for ; ; failures++ {
+		checker, effort := survival.New(m, failures), survival.Effort{Workers: opts.Workers}
+		if failures > c.Settings.FailuresToSurvive() {
+			effort.Patience = patienceBeyondReserve
 		}
-		if next.Verdict != Survives {
-			return &ToleranceReport{Failures: reserve - 1, AtMost: fatal - 1, Exact: fatal == reserve, Next: next}, nil
+		next := worst(groupOutcomes(m, checker, checker.Decide(ctx, m.Start, effort)))
+		switch {
+		case next.Verdict == Survives:
+			continue
+		case next.Verdict == Fails:
+			fatal = failures
+		case ctx.Err() == nil && slices.Equal(next.Unknown, []string{outOfTime}):
+			next.Unknown = []string{fmt.Sprintf("a short search did not decide every loss of %s", rule.Count(failures, "node"))}
+			next.Advice = fmt.Sprintf("Check with a reserve of %d for a longer one.", failures)
 		}
+		return &ToleranceReport{Failures: failures - 1, AtMost: fatal - 1, Exact: fatal == failures, Next: next}, nil
 	}
 }
 

@@ -23,12 +23,9 @@ type Strand struct {
 // Cause is the chief reason that a failure is fatal.
 type Cause struct {
 	Rule cluster.Rule
-	// Metric and Amount are set for capacity: the column that is shortest, and the units that would
-	// make the failure survivable if they were free on Nodes.
-	Metric int
-	Amount int64
-	Nodes  []int32
-	Text   string
+	Text string
+	// Room is set for capacity.
+	Room *Room
 }
 
 // severity ranks what room cannot cure above what it can.
@@ -53,33 +50,18 @@ func (s *solver) blame(d deficit) (strands []Strand, cause Cause) {
 	}
 	worst := slices.MaxFunc(strands, func(a, b Strand) int { return cmp.Compare(severity(a.Rule), severity(b.Rule)) })
 	if worst.Rule == cluster.RuleCapacity {
-		return strands, s.lackOfRoom(d)
+		room := s.lackOfRoom(d)
+		return strands, Cause{Rule: worst.Rule, Text: "the nodes that are left are " + s.shortOf(room.Enough), Room: room}
 	}
 	name := s.m.Name(s.m.Partitions[worst.Partition].First)
 	return strands, Cause{Rule: worst.Rule, Text: name + " " + worst.Reason}
 }
 
-func (s *solver) lackOfRoom(d deficit) Cause {
-	cause := Cause{Rule: cluster.RuleCapacity, Text: "the nodes that are left are " + s.shortOf(d.lack)}
-	var worst float64
-	for i, dim := range s.dims {
-		if share := float64(d.lack[i]) / dim.node; share > worst {
-			worst, cause.Metric, cause.Amount = share, dim.metric, d.lack[i]
-		}
-	}
-	for _, m := range d.misses {
-		cause.Nodes = append(cause.Nodes, m.nearest.node)
-	}
-	slices.Sort(cause.Nodes)
-	cause.Nodes = slices.Compact(cause.Nodes)
-	return cause
-}
-
-func (s *solver) shortOf(lack []int64) string {
+func (s *solver) shortOf(row []int64) string {
 	var parts []string
-	for i, dim := range s.dims {
-		if lack[i] > 0 {
-			parts = append(parts, fmt.Sprintf("of %s by %s", s.m.Metrics[dim.metric].Name, s.m.Format(dim.metric, lack[i])))
+	for metric, amount := range row {
+		if amount > 0 {
+			parts = append(parts, fmt.Sprintf("of %s by %s", s.m.Metrics[metric].Name, s.m.Format(metric, amount)))
 		}
 	}
 	return "short " + strings.Join(parts, " and ")
@@ -134,7 +116,7 @@ func (b *blamer) nearestMiss(m miss) string {
 	case slices.Max(append(lack, 0)) == 0:
 		return name + " has room for it only if others stay down"
 	}
-	text := fmt.Sprintf("the nearest, %s, is %s", name, b.shortOf(lack))
+	text := fmt.Sprintf("the nearest, %s, is %s", name, b.shortOf(b.relief(m.nearest.node, lack)))
 	if tie := b.firstBroken(m.task, true); tie != nil {
 		text += ", and " + b.m.DescribeGroup(tie.group)
 	}

@@ -29,8 +29,9 @@ const (
 type Effort struct {
 	// Workers is the number of cores to use, or 0 for all.
 	Workers int
-	// Bounded gives up after a fixed amount of work rather than when the context ends.
-	Bounded bool
+	// Patience is the most work for a group, in quick tries of some tens of milliseconds. With 0 the
+	// search goes on until the context ends.
+	Patience int64
 	// AnyOrder also tries to prove that the order of restarts does not matter.
 	AnyOrder bool
 }
@@ -57,8 +58,8 @@ func (c *Checker) Decide(ctx context.Context, layout rule.Layout, effort Effort)
 	}
 	for i := range decisions {
 		// With a gap the only verdict to be had is Fails, which is not worth waiting for.
-		if d := &decisions[i]; d.Unfinished && len(d.Gaps) == 0 && !effort.Bounded {
-			*d = c.decide(ctx, i, effort.Workers, plenty, nil)
+		if d := &decisions[i]; d.Unfinished && len(d.Gaps) == 0 && effort.Patience != 1 {
+			*d = c.decide(ctx, i, effort.Workers, times(c.groups[i].boundedWork(), cmp.Or(effort.Patience, plenty)), nil)
 		}
 	}
 	for i := range decisions {

@@ -58,8 +58,6 @@ func (s *solver) choose(t *task, by fit) (best option, found bool) {
 // deficit is what a fatal failure leaves undone.
 type deficit struct {
 	misses []miss
-	// lack holds, for each dimension, the room that the nearest nodes of all the misses lack.
-	lack []int64
 	// total is in average nodes. What room cannot cure counts as one node.
 	total float64
 }
@@ -81,7 +79,7 @@ func (s *solver) salvage() deficit {
 			s.do(t, o)
 		}
 	}
-	d := deficit{lack: make([]int64, len(s.dims)), total: float64(len(s.doomed))}
+	d := deficit{total: float64(len(s.doomed))}
 	for _, t := range s.order {
 		if t.done.node != rule.Nowhere {
 			continue
@@ -98,7 +96,6 @@ func (s *solver) salvage() deficit {
 			m.lack[dim] = max(amount-room[dim], 0)
 		}
 		rule.Add(room, m.lack, 1)
-		rule.Add(d.lack, m.lack, 1)
 		s.do(t, m.nearest)
 		d.misses = append(d.misses, m)
 	}

@@ -196,6 +196,14 @@ func (c *Checker) findCells(g *group) {
 	}
 }
 
+// GroupName names the group that has some nodes, or none.
+func (c *Checker) GroupName(nodes []int32) string {
+	if len(nodes) == 0 {
+		return "the services that no node suits"
+	}
+	return c.m.NameNodes(nodes)
+}
+
 // GroupOf is the index of the group that a partition belongs to.
 func (c *Checker) GroupOf(partition int32) int { return int(c.parts[partition].group) }
 
