@@ -11,11 +11,9 @@ import (
 	"time"
 	"unicode"
 
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/host"
 	"github.com/ballast/ballast/internal/process"
 )
@@ -62,7 +60,7 @@ func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 			loads.Machine = cluster.Amounts{cluster.Memory: used, api.CPU: cores(sample.MilliCPU - sample.FreeMilliCPU)}
 			// A capacity that was given is a share of the machine, which others' use is no part of.
 			if a.Node.measuresMemory() {
-				loads.OtherMemory = max(used-replicaMemory, 0)
+				loads.OtherMemory = max(used-replicaMemory-float64(a.worker.Memory()), 0)
 			}
 		}
 		meters = next
@@ -110,7 +108,7 @@ func readLoadFile(path string) (cluster.Amounts, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxLoadFile))
+	text, err := document.ReadText(io.LimitReader(file, maxLoadFile))
 	if err != nil {
 		return nil, err
 	}

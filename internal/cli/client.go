@@ -16,10 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/platform"
 	"github.com/ballast/ballast/internal/render"
 )
@@ -67,7 +66,7 @@ func readText(p Process, name string, limit int64) (string, error) {
 		defer func() { _ = file.Close() }() // it was only read
 		in = file
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), limit+1))
+	text, err := io.ReadAll(io.LimitReader(document.Decode(in), limit+1))
 	switch {
 	case err != nil:
 		return "", err

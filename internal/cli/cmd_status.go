@@ -14,11 +14,12 @@ import (
 	"github.com/ballast/ballast/internal/render"
 )
 
-// serverCommands are those that run a server or an agent, or call one.
+// serverCommands are those that run, call or simulate a server.
 func serverCommands(p Process) []*cobra.Command {
 	return []*cobra.Command{
 		newServeCommand(p), newAgentCommand(p), newStatusCommand(p), newHistoryCommand(p), newServiceCommand(p), newNodeCommand(p),
 		newSettingsCommand(p), newRecommendationsCommand(p), newApproveCommand(p), newTokenCommand(p), newBackupCommand(p), newRestoreCommand(p),
+		newSimulateCommand(p),
 	}
 }
 

@@ -27,6 +27,9 @@ type Loop struct {
 	// pending is what has changed since then.
 	pending   Change
 	refreshed time.Time
+	drift     drift
+	// wanting is set if the last plan left a replica without a place.
+	wanting bool
 	// nodeChanged is when a node last joined or failed.
 	nodeChanged time.Time
 
@@ -92,6 +95,9 @@ func (l *Loop) Tick(now time.Time) *Search {
 	if change > Unchanged {
 		l.cluster, l.pending = nil, max(l.pending, change)
 	}
+	if l.drift.overdue(now) {
+		l.pending = max(l.pending, LoadsChanged)
+	}
 	if l.expire(now, l.pace) {
 		l.flagAll()
 	}
@@ -122,9 +128,14 @@ func (l *Loop) refresh(now time.Time) bool {
 	if l.pending == Reshaped {
 		l.reshape(now, c)
 	}
-	l.flagAll()
 	if l.pending > LoadsChanged {
-		l.duties[0].urgent, l.duties[1].urgent = true, true
+		l.flagAll()
+		l.duties[0].urgent, l.duties[1].urgent, l.drift = true, true, drift{}
+	} else if l.drift.matters(now, c) {
+		// Loads make no replica go missing, but may make room for one that is.
+		placing := l.duties[0].flagged || l.wanting || !l.acts
+		l.flagAll()
+		l.duties[0].flagged = placing
 	}
 	l.pending, l.refreshed = Unchanged, now
 	return true

@@ -133,7 +133,7 @@ func (m *memory) expire(now time.Time, pace cluster.Pace) (woken bool) {
 		maps.DeleteFunc(m.moved, func(_ partition, at time.Time) bool { return now.Sub(at) >= pace.Rest })
 		maps.DeleteFunc(m.left, func(_ seat, at time.Time) bool { return now.Sub(at) >= noReturn })
 		maps.DeleteFunc(m.barred, func(_ partition, until time.Time) bool { return !now.Before(until) })
-		maps.DeleteFunc(m.setbacks, func(_ partition, s setback) bool { return now.Sub(s.until) >= pace.Backoff<<mostDoublings })
+		maps.DeleteFunc(m.setbacks, func(_ partition, s setback) bool { return now.Sub(s.until) >= shunFactor*pace.Backoff<<mostDoublings })
 	}
 	return woken
 }

@@ -148,6 +148,7 @@ func (l *Loop) Adopt(now time.Time, s *Search) {
 		return
 	}
 	steps := s.plan.Steps
+	l.wanting = len(s.plan.Unplaced) > 0
 	d.flagged = d.flagged || s.plan.CutShort
 	switch {
 	case s.Phase == "":

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ballast/ballast/cluster"
@@ -34,6 +35,8 @@ type monitor struct {
 	samples []api.Sample
 	// proved is the last verdict that was not unknown.
 	proved failover.Verdict
+	// layouts counts changes to nodes and placements, and loadings those to loads. They need no lock.
+	layouts, loadings atomic.Uint64
 }
 
 // assessment is how a cluster stood. It never changes.
@@ -48,6 +51,11 @@ type assessment struct {
 }
 
 func (m *monitor) outdate(change control.Change) {
+	if change > control.LoadsChanged {
+		m.layouts.Add(1)
+	} else if change == control.LoadsChanged {
+		m.loadings.Add(1)
+	}
 	if m.unchecked = max(m.unchecked, change); change == control.Reshaped {
 		m.shape++
 	}
@@ -84,13 +92,7 @@ func (a *assessment) make(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	// One worker leaves the other cores to the loop.
-	if a.report, a.err = failover.Check(ctx, a.cluster, failover.Options{Workers: 1}); a.err != nil {
-		return
-	}
-	unreserved := *a.cluster
-	unreserved.Settings.Reserve = new(0)
-	a.standing, a.err = plan.Make(context.WithoutCancel(ctx), &unreserved, plan.Options{Phases: []plan.Phase{}})
+	a.report, a.standing, a.err = control.Assess(ctx, a.cluster)
 }
 
 func (l *leader) keep(now time.Time, a *assessment) {

@@ -1,0 +1,50 @@
+package document
+
+import (
+	"errors"
+	"maps"
+	"slices"
+)
+
+// Keys says how to read each key of a map into a T.
+type Keys[T any] map[string]func(v *Value, into *T) error
+
+// Read reads a map. A key with no value counts as not given.
+func (k Keys[T]) Read(v *Value, into *T) error {
+	if v.Kind != Map {
+		return v.Expected("a map of keys and values")
+	}
+	for i := range v.Items {
+		switch item := &v.Items[i]; {
+		case k[item.Key] == nil:
+			return item.Blame("", UnknownKey(item.Key, slices.Sorted(maps.Keys(k))))
+		case item.Kind != Null:
+			if err := k[item.Key](item, into); err != nil {
+				return item.Blame(item.Key, err)
+			}
+		}
+	}
+	return nil
+}
+
+// Blame puts a label, if there is one, before an error, and gives it the value's line unless it has one.
+func (v *Value) Blame(label string, err error) error {
+	at, placed := errors.AsType[*Error](err)
+	if !placed {
+		at = &Error{Line: v.Line, Cause: err.Error()}
+	}
+	if label != "" {
+		at.Cause = label + ": " + at.Cause
+	}
+	return at
+}
+
+// ReadScalar reads a value by its text. The error says what was expected.
+func ReadScalar[T any](v *Value, what string, parse func(string) (T, bool), into *T) error {
+	parsed, ok := parse(v.Text)
+	if !ok || v.Kind != String && v.Kind != Literal {
+		return v.Expected(what)
+	}
+	*into = parsed
+	return nil
+}

@@ -1,0 +1,103 @@
+// Package etcdtest runs real etcd clusters on loopback, for tests.
+package etcdtest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"golang.org/x/crypto/bcrypt"
+)
+
+// Start starts a cluster that lasts as long as the test, and returns its members' URLs. With a
+// certificate, it speaks TLS and asks its clients for the same one.
+func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string) {
+	tb.Helper()
+	peers, all := make([]url.URL, members), make([]string, members)
+	for i := range peers {
+		peers[i] = url.URL{Scheme: "http", Host: FreeAddress(tb)}
+		all[i] = fmt.Sprintf("m%d=%s", i, &peers[i])
+	}
+	var running []*embed.Etcd
+	for i := range members {
+		cfg, client := embed.NewConfig(), url.URL{Scheme: "http", Host: "127.0.0.1:0"}
+		if secure != nil {
+			client.Scheme = "https"
+			cfg.ClientTLSInfo = transport.TLSInfo{CertFile: secure.Cert, KeyFile: secure.Key, TrustedCAFile: secure.Cert, ClientCertAuth: true}
+		}
+		cfg.Name, cfg.Dir, cfg.InitialCluster = fmt.Sprint("m", i), tb.TempDir(), strings.Join(all, ",")
+		cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = peers[i:i+1], peers[i:i+1]
+		cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{client}, []url.URL{client}
+		cfg.ZapLoggerBuilder, cfg.BcryptCost, cfg.EnableGRPCGateway = embed.NewZapLoggerBuilder(zap.NewNop()), uint(bcrypt.MinCost), false
+		member, err := embed.StartEtcd(cfg)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		tb.Cleanup(member.Close)
+		running, endpoints = append(running, member), append(endpoints, client.Scheme+"://"+member.Clients[0].Addr().String())
+	}
+	for _, member := range running {
+		select {
+		case <-member.Server.ReadyNotify():
+		case <-time.After(2 * time.Minute):
+			tb.Fatal("etcd did not start")
+		}
+	}
+	return endpoints
+}
+
+// FreeAddress returns an address on loopback that can be bound, and bound again after a restart.
+// Each call draws its own host, so that no other test and no outgoing connection takes its port.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	var host [3]byte
+	_, _ = rand.Read(host[:]) // it never fails
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+host[0]%250, host[1], 1+host[2]%250))
+	if err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:0") // macOS has no other
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer func() { _ = listener.Close() }()
+	return listener.Addr().String()
+}
+
+// Certificate names the files of a certificate for 127.0.0.1 that is its own authority.
+type Certificate struct{ Cert, Key string }
+
+// NewCertificate writes a certificate.
+func NewCertificate(tb testing.TB) Certificate {
+	tb.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	secret, keyErr := x509.MarshalECPrivateKey(key)
+	files := Certificate{filepath.Join(tb.TempDir(), "cert.pem"), filepath.Join(tb.TempDir(), "key.pem")}
+	if err := errors.Join(certErr, keyErr,
+		os.WriteFile(files.Cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600),
+		os.WriteFile(files.Key, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: secret}), 0o600)); err != nil {
+		tb.Fatal(err)
+	}
+	return files
+}
