@@ -13,8 +13,8 @@ const (
 	// frozen is the last temperature of the closing, beside its first.
 	frozen = 1e-3
 	// The rates of fines change by these factors after each period. They keep a tight limit broken
-	// for about a tenth of the time, until the closing drives everything back within bounds.
-	rateRise, rateSink, closingRise = 1 + 0.12, 1 - 0.12*0.1, 1.5
+	// for about a fifteenth of the time, until the closing drives everything back within bounds.
+	rateRise, rateSink, closingRise = 1 + 0.12, 1 - 0.12*0.07, 1.5
 	// closingSink is above 1, or mending one thing by breaking a cheaper one would never end.
 	closingSink = 1.1
 	// stepsToOverload is the fewest steps for each item in which an anneal can mend its overloads.
@@ -24,9 +24,9 @@ const (
 	// longestPeriod lets the rates of a large problem change often enough.
 	longestPeriod = 16384
 	// periodSteps is the steps for each item between changes of the rates.
-	periodSteps = 2
+	periodSteps = 3
 	// kickShare is the steps spent on kicks for each one spent on simple moves.
-	kickShare = 0.3
+	kickShare = 0.35
 	mendShare = 0.1
 )
 

@@ -7,7 +7,7 @@ import "math"
 // again, and never stays open.
 const (
 	// loadRate is the lowest fine for an overload of one typical item, beside the mean price of a shift.
-	loadRate = 0.12
+	loadRate = 0.15
 	// bendRate is the same for a broken condition.
 	bendRate = 0.01
 	// firstRate is how far above the lowest the rates start.

@@ -15,8 +15,13 @@ type Effort struct {
 	Elapsed func() float64
 }
 
-// fixedLanes is the number of searches that share a fixed effort. More would each get too little.
-const fixedLanes = 2
+const (
+	// fixedLanes is the number of searches that share a fixed effort. More would each get too little.
+	fixedLanes = 2
+	// Finding an item's twins takes as long as a few hundred steps, so only the largest items get
+	// them, and a small effort gets fewer.
+	mostTwinned, stepsPerTwinned = 2048, 4000
+)
 
 // round is a stretch of annealing, after which all lanes take up the best assignment.
 type round struct {
@@ -31,10 +36,10 @@ type round struct {
 // melt shows whether elastic rules can be mended, before the long one stakes most of the effort on
 // it. The rest warm the best assignment less and less, which is what pays when the effort is too
 // small for the problem, or the start was good.
-var rounds = []round{
+var rounds = [...]round{
 	{share: 0.02, hot: 0.003, cold: 0.001, grip: firm},
 	{share: 0.04, hot: 0.2, cold: 0.004},
-	{share: 0.72, hot: 0.35, cold: 0.004},
+	{share: 0.72, hot: 0.2, cold: 0.005},
 	{share: 0.14, hot: 0.03, cold: 0.001},
 	{share: 0.08, hot: 0.003, cold: 0.0001, grip: firm},
 }
@@ -50,10 +55,11 @@ func (s *State) Improve(ctx context.Context, effort Effort) {
 	if len(tiers) == 0 {
 		return
 	}
-	lanes := make([]*lane, fixedLanes)
+	lanes, twinned := make([]*lane, fixedLanes), min(effort.Steps/stepsPerTwinned, mostTwinned)
 	if effort.Elapsed != nil {
-		lanes = make([]*lane, runtime.GOMAXPROCS(0))
+		lanes, twinned = make([]*lane, runtime.GOMAXPROCS(0)), mostTwinned
 	}
+	sizes.findTwins(s.Problem, int(twinned))
 	for i := range lanes {
 		lanes[i] = newLane(s, i, sizes)
 	}

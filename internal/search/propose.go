@@ -9,7 +9,7 @@ const (
 	// largestClass is the number of items in the first class of size. Each further class doubles.
 	largestClass = 32
 	// nearestPeers is the least number of items, on either side in size, that count as alike.
-	nearestPeers = 16
+	nearestPeers = 7
 	// hopeKept is what is left of a dish's hope after each batch, so that it follows the search.
 	hopeKept = 0.98
 	// blindBatches is how seldom a batch is priced without screening, to learn what may be hoped for.
@@ -120,9 +120,12 @@ func (l *lane) target(item int32) int32 {
 	return l.cargo[item].bin
 }
 
-// peer draws an item of about the same size.
+// peer draws an item of about the same size: three times in four a twin, if it has any.
 func (l *lane) peer(item int32) int32 {
 	rank := int(l.rank[item])
+	if rank < len(l.twins) && len(l.twins[rank]) > 0 && l.dice.below(4) > 0 {
+		return l.dice.among(l.twins[rank])
+	}
 	reach := nearestPeers + min(rank/2, len(l.ranked)/8)
 	return l.dice.among(l.ranked[max(rank-reach, 0):min(rank+reach, len(l.ranked))])
 }

@@ -11,6 +11,7 @@ type sizes struct {
 	ranked  []int32   // largest first
 	rank    []int32   // each item's index in ranked
 	bulk    []float64 // the square root of each item's size, which tames the few giants
+	twins   [][]int32 // for the first of ranked, the items with the most similar loads
 	typical []float64 // the mean load in each dimension
 }
 
@@ -42,7 +43,38 @@ func measureSizes(s *State) *sizes {
 	return sz
 }
 
+// findTwins lists, for some of the largest items, those that would disturb a bin least in their place.
+func (sz *sizes) findTwins(p *Problem, items int) {
+	type rival struct {
+		item     int32
+		distance float64
+	}
+	var rivals []rival
+	for rank, item := range sz.ranked[:min(items, len(sz.ranked))] {
+		load := p.LoadOf(item, false)
+		rivals = rivals[:0]
+		for _, other := range sz.ranked[max(rank-twinReach, 0):min(rank+twinReach, len(sz.ranked))] {
+			r := rival{item: other}
+			for d, amount := range p.LoadOf(other, false) {
+				r.distance += math.Abs(float64(amount-load[d])) / sz.typical[d]
+			}
+			// Exchanging equal loads changes no bin.
+			if r.distance > 0 {
+				rivals = append(rivals, r)
+			}
+		}
+		slices.SortFunc(rivals, func(a, b rival) int { return cmp.Compare(a.distance, b.distance) })
+		twins := make([]int32, min(len(rivals), mostTwins))
+		for i := range twins {
+			twins[i] = rivals[i].item
+		}
+		sz.twins = append(sz.twins, twins)
+	}
+}
+
 const (
+	// mostTwins are chosen among the items within twinReach ranks, since like loads have like sizes.
+	mostTwins, twinReach = 24, 200
 	// leastSize gives an item without load its turn too.
 	leastSize = 1e-3
 	// mostSamples prices enough moves for a steady mean, and samplesPerItem spares a small problem.

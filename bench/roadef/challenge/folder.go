@@ -2,10 +2,12 @@ package challenge
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +41,8 @@ func ReadFolder(folder string) ([]Entry, error) {
 	return entries, nil
 }
 
+var plainName = regexp.MustCompile(`^[\pL\pN._-]+$`)
+
 func readEntries(text io.Reader, folder string) ([]Entry, error) {
 	table := csv.NewReader(text)
 	table.Comma = '\t'
@@ -64,6 +68,9 @@ func readEntries(text io.Reader, folder string) ([]Entry, error) {
 			continue
 		}
 		name := cell(0)
+		if !plainName.MatchString(name) {
+			return nil, fmt.Errorf("the name %q is not made of letters, digits, dots, dashes and underscores", name)
+		}
 		initial, err1 := strconv.ParseInt(cell(1), 10, 64)
 		reference, err2 := strconv.ParseInt(cell(2), 10, 64)
 		if err1 != nil || err2 != nil || initial <= 0 {
@@ -71,6 +78,9 @@ func readEntries(text io.Reader, folder string) ([]Entry, error) {
 		}
 		model, assignment := filepath.Join(folder, "model_"+name+".txt"), filepath.Join(folder, "assignment_"+name+".txt")
 		entries = append(entries, Entry{name, model, assignment, initial, reference})
+	}
+	if len(entries) == 0 {
+		return nil, errors.New("no instance is listed")
 	}
 	return entries, nil
 }
