@@ -1,0 +1,268 @@
+//go:build linux
+
+// Package e2e tests servers and agents as real processes, through the command line.
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/cli"
+	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/store/etcdtest"
+)
+
+// TestMain lets the test binary stand in for ballast.
+func TestMain(m *testing.M) {
+	if os.Args[0] == "ballast" {
+		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Process{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Environ: os.Environ()}))
+	}
+	os.Exit(m.Run())
+}
+
+// patience is how long anything may take on a machine that is far too busy.
+const patience = 2 * time.Minute
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// grid is some servers and agents, with a folder of their own.
+type grid struct {
+	testing.TB
+	dir     string
+	servers []string
+	token   string
+	pin     string
+	daemons []*daemon
+}
+
+func newGrid(tb testing.TB) *grid {
+	tb.Helper()
+	g := &grid{TB: tb, dir: tb.TempDir()}
+	tb.Cleanup(func() {
+		for _, d := range slices.Backward(g.daemons) {
+			if d.stop(syscall.SIGCONT, syscall.SIGTERM); tb.Failed() {
+				output := d.output()
+				tb.Logf("%s:\n%s", d.cmd.Args, output[max(len(output)-8000, 0):])
+			}
+		}
+	})
+	return g
+}
+
+func (g *grid) path(names ...string) string { return filepath.Join(append([]string{g.dir}, names...)...) }
+
+func (g *grid) read(names ...string) string {
+	text, _ := os.ReadFile(g.path(names...))
+	return strings.TrimSpace(string(text))
+}
+
+func (g *grid) environ(token string) []string {
+	return []string{"PATH=" + os.Getenv("PATH"), api.EnvServer + "=" + strings.Join(g.servers, ","), api.EnvToken + "=" + token, api.EnvPin + "=" + g.pin}
+}
+
+// daemon is a server or an agent.
+type daemon struct {
+	cmd   *exec.Cmd
+	log   string
+	ended chan struct{}
+	// url is set for a server.
+	url string
+}
+
+func (g *grid) start(token string, args ...string) *daemon {
+	d := &daemon{log: g.path(fmt.Sprint(len(g.daemons), ".log")), ended: make(chan struct{})}
+	log := must(os.Create(d.log))
+	defer func() { _ = log.Close() }()
+	d.cmd = &exec.Cmd{
+		Path: must(os.Executable()), Args: append([]string{"ballast"}, args...), Env: g.environ(token), Dir: g.dir, Stdout: log, Stderr: log,
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
+	}
+	must(0, d.cmd.Start())
+	go func() {
+		_ = d.cmd.Wait()
+		close(d.ended)
+	}()
+	g.daemons = append(g.daemons, d)
+	return d
+}
+
+func (d *daemon) output() string { return string(must(os.ReadFile(d.log))) }
+
+func (d *daemon) signal(s syscall.Signal) { _ = d.cmd.Process.Signal(s) }
+
+// stop sends some signals, waits for the end, and returns the exit code.
+func (d *daemon) stop(signals ...syscall.Signal) int {
+	for _, s := range signals {
+		d.signal(s)
+	}
+	select {
+	case <-d.ended:
+	case <-time.After(patience):
+		d.signal(syscall.SIGKILL)
+		<-d.ended
+	}
+	return d.cmd.ProcessState.ExitCode()
+}
+
+// startServer starts a server on a new address, and waits until it is ready.
+func (g *grid) startServer(folder string, flags ...string) *daemon {
+	g.Helper()
+	url := "http://" + etcdtest.FreeAddress(g)
+	g.servers = append(g.servers, url)
+	return g.startServerAt(url, folder, flags...)
+}
+
+func (g *grid) startServerAt(url, folder string, flags ...string) *daemon {
+	g.Helper()
+	d := g.start("", append([]string{"serve", "--data-dir", folder, "--listen", strings.TrimPrefix(url, "http://")}, flags...)...)
+	d.url = url
+	g.eventually("the server is healthy", func() bool { status, _ := g.get(url+"/healthz", ""); return status == http.StatusOK })
+	g.token = g.read(folder, "admin.token")
+	return d
+}
+
+// quick starts a lone server whose timers suit a test, and some agents that are never taken for down.
+func (g *grid) quick(names ...string) *daemon {
+	g.Helper()
+	server := g.startServer("server", "--no-agent")
+	g.quicken("1m", "server", names...)
+	return server
+}
+
+// quicken sets short timers, turns balancing off, and starts agents of 1 GiB each.
+func (g *grid) quicken(nodeTimeout, serverFolder string, names ...string) map[string]*daemon {
+	g.Helper()
+	g.ok("settings", "set", "loop.refreshGap=20ms", "loop.placementInterval=50ms", "loop.repairInterval=50ms", "loop.balancingInterval=100ms",
+		"loop.nodeChangeWait=0s", "loop.smoothing=0s", "loop.backoff=100ms", "loop.nodeTimeout="+nodeTimeout, "loop.maxMoves=0")
+	agents := map[string]*daemon{}
+	for _, name := range names {
+		agents[name] = g.startAgent(serverFolder, name)
+	}
+	g.awaitNodes(len(names))
+	return agents
+}
+
+func (g *grid) startAgent(serverFolder, name string, flags ...string) *daemon {
+	return g.start(g.read(serverFolder, "agent.token"), append([]string{"agent", "--name", name, "--data-dir", name, "--capacity", "memory=1Gi,cpu=100"}, flags...)...)
+}
+
+func (g *grid) awaitNodes(n int) {
+	g.Helper()
+	g.eventually("the agents have joined", func() bool {
+		return len(slices.DeleteFunc(g.status().Nodes, func(node api.Node) bool { return node.State == "down" || node.Note != "" })) == n
+	})
+}
+
+func (g *grid) get(url, token string) (status int, body string) {
+	request := must(http.NewRequestWithContext(g.Context(), http.MethodGet, url, nil))
+	if request.Close = true; token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := (&http.Client{Timeout: patience}).Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer func() { _ = response.Body.Close() }()
+	var text bytes.Buffer
+	_, _ = text.ReadFrom(response.Body)
+	return response.StatusCode, text.String()
+}
+
+// run runs a command that ends by itself, and returns its exit code and both its outputs.
+func (g *grid) run(input string, args ...string) (code int, out, errs string) {
+	var stdout, stderr strings.Builder
+	ctx, cancel := context.WithTimeout(g.Context(), patience)
+	defer cancel()
+	code = cli.Run(ctx, args, cli.Process{In: strings.NewReader(input), Out: &stdout, Err: &stderr, Environ: g.environ(g.token)})
+	return code, stdout.String(), stderr.String()
+}
+
+// exits checks a command's exit code, and that its output holds some text.
+func (g *grid) exits(want int, text, input string, args ...string) string {
+	g.Helper()
+	code, out, errs := g.run(input, args...)
+	if code != want || !strings.Contains(out+errs, text) {
+		g.Fatalf("ballast %s: exit code %d, want %d and %q:\n%s%s", strings.Join(args, " "), code, want, text, out, errs)
+	}
+	return out
+}
+
+func (g *grid) ok(args ...string) string {
+	g.Helper()
+	return g.exits(0, "", "", args...)
+}
+
+// apply takes a file in which GRID stands for the grid's folder.
+func (g *grid) apply(file string, flags ...string) {
+	g.Helper()
+	g.exits(0, "", strings.ReplaceAll(file, "GRID", g.dir), append([]string{"service", "apply", "-"}, flags...)...)
+}
+
+func query[T any](g *grid, args ...string) (result T) {
+	g.Helper()
+	g.eventually("ballast "+args[0]+" answers", func() bool {
+		code, out, _ := g.run("", append(args, "--json")...)
+		return code == 0 && json.Unmarshal([]byte(out), &result) == nil
+	})
+	return result
+}
+
+func (g *grid) status() api.Status { return query[api.Status](g, "status") }
+
+func (g *grid) replicas(service string) []api.Replica {
+	return query[api.Replicas](g, "status", service).Replicas
+}
+
+// steps returns those of the whole history.
+func (g *grid) steps() []control.Entry {
+	return slices.DeleteFunc(query[api.History](g, "history", "--limit", "20000").Entries, func(e control.Entry) bool { return e.Step == nil })
+}
+
+// settled waits until a service has just so many replicas, all ready, and no step runs.
+func (g *grid) settled(service string, count int) (replicas []api.Replica) {
+	g.Helper()
+	g.eventually(fmt.Sprint(service, " has ", count, " ready replicas"), func() bool {
+		replicas = g.replicas(service)
+		return len(replicas) == count && !slices.ContainsFunc(replicas, func(r api.Replica) bool { return r.State != api.Ready }) && len(g.status().Flights) == 0
+	})
+	return replicas
+}
+
+func (g *grid) eventually(what string, holds func() bool) {
+	g.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			g.Fatalf("it never came about that %s", what)
+		}
+	}
+}
+
+func alive(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return err == nil && !bytes.Contains(stat, []byte(") Z "))
+}
+
+func nodesOf(replicas []api.Replica) (nodes []string) {
+	for _, r := range replicas {
+		nodes = append(nodes, r.Node)
+	}
+	slices.Sort(nodes)
+	return nodes
+}
