@@ -175,13 +175,40 @@ func surplus(m *rule.Model, replica int32, at, other rule.Spot) []int64 {
 func (b *board) can(ops ...op) bool {
 	for _, o := range ops {
 		if o.action == Drop {
-			return !o.from.Primary || b.placed(b.Partition(o.replica)) == 1
+			return b.canSpare(o.replica)
 		}
 		if !b.Open(o.to.Node) || !b.Class(o.replica).Allows(o.to) || len(ops) > 1 && !b.keeps(false, o) {
 			return false
 		}
 	}
 	return b.fit(ops) && b.keeps(true, ops...)
+}
+
+// canSpare reports whether a surplus replica may go. One that is down never takes the place of one that runs.
+func (b *board) canSpare(replica int32) bool {
+	p, at := b.Partition(replica), b.layout[replica]
+	if at.Primary && b.placed(p) > 1 {
+		return false
+	}
+	var running int32
+	for _, other := range b.layout[p.First:p.End] {
+		if b.Live(other.Node) {
+			running++
+		}
+	}
+	return !b.Live(at.Node) || running > leastRunning(b.Service(replica), p)
+}
+
+// leastRunning is the number of running replicas that a drop must leave. A service on every node
+// gives up a node whether or not it has gained another, but never its last copy of any state.
+func leastRunning(s *cluster.Service, p *rule.Partition) int32 {
+	switch {
+	case s.Replicas != cluster.OnEveryNode:
+		return p.Want
+	case s.Stateful:
+		return 1
+	}
+	return 0
 }
 
 func (b *board) fit(ops []op) bool {

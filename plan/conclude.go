@@ -11,7 +11,7 @@ import (
 
 // conclude fills in how a plan leaves the cluster. The planner is that of the last round.
 func (p *planner) conclude(plan *Plan, first opening) {
-	plan.Triggers, plan.Warnings = first.triggers, []string{}
+	plan.Triggers = first.triggers
 	running := p.running()
 	plan.Nodes = make([]NodeLoads, len(p.Cluster.Nodes))
 	for i := range plan.Nodes {
@@ -25,8 +25,7 @@ func (p *planner) conclude(plan *Plan, first opening) {
 	notes := newNotebook(p, plan.CutShort)
 	plan.Unplaced = notes.unplaced()
 	plan.Violations, plan.Warnings = notes.broken()
-	plan.Warnings = append(plan.Warnings, p.cautions()...)
-	plan.Warnings = append(plan.Warnings, first.lostPartitions()...)
+	plan.Warnings = append(plan.Warnings, slices.Concat(p.cautions(), p.miscounts(), first.lostPartitions())...)
 	if p.reserve.checker != nil {
 		plan.Failover = p.failover(first.risk)
 		for _, group := range plan.Failover.Groups {
@@ -86,6 +85,30 @@ func (p *planner) cautions() []string {
 	}
 	if len(atRisk) > 0 {
 		warnings = append(warnings, "quorum is not assured, as there are too few fault domains: "+rule.List(slices.Compact(atRisk)))
+	}
+	return warnings
+}
+
+// miscounts warns of the services that break no rule, and yet have more or fewer replicas than meant.
+func (p *planner) miscounts() []string {
+	const (
+		surplus  = "surplus replicas are left"
+		unsuited = "meant for every eligible node, but there is none"
+	)
+	var found tally
+	for i := range p.Partitions {
+		partition := &p.Partitions[i]
+		service := &p.Cluster.Services[partition.Service]
+		switch {
+		case service.Replicas == cluster.OnEveryNode && partition.Want == 0 && partition.Index == 0:
+			found.add(unsuited, service.Name)
+		case p.surplus(partition) > 0:
+			found.add(surplus, p.Name(partition.First))
+		}
+	}
+	var warnings []string
+	for _, cause := range found.causes {
+		warnings = append(warnings, cause+": "+rule.List(found.names[cause]))
 	}
 	return warnings
 }

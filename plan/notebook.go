@@ -31,20 +31,26 @@ func (n *notebook) unplaced() []Unplaced {
 	unplaced := []Unplaced{}
 	for i := range n.Partitions {
 		p := &n.Partitions[i]
-		entry := Unplaced{Service: n.Cluster.Services[p.Service].Name, Partition: int(p.Index)}
-		for replica := p.First; replica < p.End; replica++ {
-			if !n.absent(replica) {
-				continue
-			}
-			if entry.Count++; entry.Count == 1 {
-				entry.Reason = n.whyNowhere(replica)
-			}
-		}
-		if entry.Count -= int(max(n.placed(p)-p.Want, 0)); entry.Count > 0 {
-			unplaced = append(unplaced, entry)
+		if lacking := n.lacking(p); len(lacking) > 0 {
+			unplaced = append(unplaced, Unplaced{n.Cluster.Services[p.Service].Name, int(p.Index), len(lacking), n.whyNowhere(lacking[0])})
 		}
 	}
 	return unplaced
+}
+
+// lacking lists the replicas of a partition that should run and do not, surplus ones aside.
+func (n *notebook) lacking(p *rule.Partition) []int32 {
+	everywhere := n.Cluster.Services[p.Service].Replicas == cluster.OnEveryNode
+	var lacking []int32
+	for replica := p.First; replica < p.End; replica++ {
+		if n.absent(replica) && (!everywhere || n.layout[replica].Node == rule.Nowhere) {
+			lacking = append(lacking, replica)
+		}
+	}
+	if everywhere {
+		return lacking
+	}
+	return lacking[:max(len(lacking)-int(n.surplus(p)), 0)]
 }
 
 // whyNowhere says why a replica has no other node to go to.
@@ -110,7 +116,20 @@ func (n *notebook) broken() (violations []Violation, warnings []string) {
 			violations = append(violations, Violation{cluster.RuleNodeState, reason})
 		}
 	}
-	return violations, warnings
+	// The replicas of a partition that share a node break a rule in the same words.
+	return slices.Compact(append(violations, n.leaderless()...)), slices.Compact(warnings)
+}
+
+// leaderless reports the primaries that stay down in partitions that lack no replica.
+func (n *notebook) leaderless() (violations []Violation) {
+	for i, at := range n.layout {
+		replica := int32(i)
+		if p := n.Partition(replica); at.Primary && p.Want > 0 && n.absent(replica) && len(n.lacking(p)) == 0 {
+			reason := fmt.Sprintf("the primary of %s is on %s, which is down, and %s", n.Name(replica), n.nodeName(at.Node), n.whyUndone())
+			violations = append(violations, Violation{cluster.RuleNodeState, reason})
+		}
+	}
+	return violations
 }
 
 func (n *notebook) explain(b breach) string {

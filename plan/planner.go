@@ -36,7 +36,7 @@ func (p *planner) problem(phase Phase) *search.Problem {
 	for replica, at := range p.layout {
 		problem.Home[replica] = search.Spot{Bin: at.Node, Lead: at.Primary}
 	}
-	if slices.ContainsFunc(p.Groups, func(g rule.Group) bool { return g.Together() }) {
+	if slices.ContainsFunc(p.Groups, func(g rule.Group) bool { return travelsAsOne(&g) }) {
 		problem.Gang = p.gang
 	}
 	return problem
@@ -70,38 +70,6 @@ func (p *planner) scoreTerms(e *evenness, s *search.State, factor float64) []sea
 		goals = append(goals, newBunching(p.pools, e, p.profiles, s, factor))
 	}
 	return goals
-}
-
-// gang appends one replica of each service that a replica is kept together with, and so on from those.
-func (p *planner) gang(s *search.State, replica int32, gang []int32) []int32 {
-	start := len(gang)
-	gang = append(gang, replica)
-	for k := start; k < len(gang); k++ {
-		for _, group := range p.Partition(gang[k]).Groups {
-			if p.Groups[group].Together() {
-				gang = p.companions(s, &p.Groups[group], gang[k], gang, start)
-			}
-		}
-	}
-	return slices.Delete(gang, start, start+1)
-}
-
-// companions adds those of a group's replicas that share a replica's domain, or are the only one
-// of their service.
-func (p *planner) companions(s *search.State, g *rule.Group, replica int32, gang []int32, start int) []int32 {
-	here := s.At[replica].Bin
-	for _, other := range g.Replicas {
-		partition, there := p.Partition(other), s.At[other].Bin
-		if s.List[other] == search.Fixed && !s.At[other].Lead {
-			continue
-		}
-		beside := here != search.Nowhere && there != search.Nowhere && p.Domain(g.Affinity.By, here) == p.Domain(g.Affinity.By, there)
-		only := partition.End-partition.First == 1 && p.Service(other).PartitionCount() == 1
-		if (beside || only) && !slices.ContainsFunc(gang[start:], func(r int32) bool { return p.PartitionOf[r] == p.PartitionOf[other] }) {
-			gang = append(gang, other)
-		}
-	}
-	return gang
 }
 
 // heirs appends the other replicas of a primary's partition that are on nodes that pass a test.

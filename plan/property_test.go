@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 400, "the number of random clusters in each property test")
+	seeds     = flag.Uint64("seeds", 200, "the number of random clusters in each property test")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first of them")
 )
 

@@ -177,6 +177,10 @@ func (r *rehearsal) take(s plan.Step) (before, after []actor, err error) {
 	switch s.Action {
 	case plan.Drop:
 		r.actors = slices.DeleteFunc(r.actors, func(o *actor) bool { return o == a })
+		kin := func(o *actor) bool { return o.service == service && o.Partition == s.Partition }
+		if service.Stateful && service.Replicas != cluster.NoReplicas && state != cluster.Down && !slices.ContainsFunc(r.running(), kin) {
+			return nil, nil, errors.New("it was the last running copy")
+		}
 		return nil, nil, nil
 	case plan.Swap:
 		heir := r.find(s, s.To, false)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/search"
 )
 
@@ -155,12 +154,7 @@ func (m *mender) groupSuspects(group int32) ([]int32, func(int32) float64) {
 		return nil, nil
 	}
 	return slices.Clone(replicas), func(suspect int32) float64 {
-		without := m.lawful.judges[0].Breach(group, func(replica int32) rule.Spot {
-			if replica == suspect {
-				return rule.Spot{Node: rule.Nowhere}
-			}
-			return m.lawful.at(replica)
-		})
+		without := m.lawful.breachWithout(group, suspect)
 		if len(replicas) <= 2*mostSuspects {
 			return max(float64(now-without), 0.5)
 		}

@@ -62,7 +62,7 @@ func replay(m *rule.Model, steps []Step) (*cluster.Cluster, error) {
 }
 
 func (r *replayer) wave(steps []Step) error {
-	w := &wave{replayer: r, busy: map[int32]bool{}, seats: map[seat]bool{}, dropped: map[int32]int32{}, groups: map[int32][][]change{}}
+	w := &wave{replayer: r, busy: map[int32]bool{}, seats: map[seat]bool{}, dropped: map[int32]int32{}, stopped: map[int32]int32{}, groups: map[int32][][]change{}}
 	var all []change
 	for _, step := range steps {
 		changes, err := w.admit(step)
@@ -91,6 +91,7 @@ type wave struct {
 	busy    map[int32]bool // by replica
 	seats   map[seat]bool
 	dropped map[int32]int32      // by partition
+	stopped map[int32]int32      // those of them that ran
 	groups  map[int32][][]change // the steps that touch each
 }
 
@@ -188,8 +189,11 @@ func (w *wave) changes(step Step, partition, from, to int32) ([]change, error) {
 
 func (w *wave) mayDrop(partition int32, at rule.Spot) error {
 	p := &w.Partitions[partition]
-	var left, placed int32
+	var left, placed, running int32
 	for replica := p.First; replica < p.End; replica++ {
+		if w.Live(w.layout[replica].Node) {
+			running++
+		}
 		if w.layout[replica].Node != rule.Nowhere {
 			placed++
 		} else if w.Start[replica].Node == rule.Nowhere {
@@ -197,11 +201,16 @@ func (w *wave) mayDrop(partition int32, at rule.Spot) error {
 		}
 	}
 	w.dropped[partition]++
+	if w.Live(at.Node) {
+		w.stopped[partition]++
+	}
 	switch {
 	case left+placed-w.dropped[partition] < p.Want:
 		return errors.New("the replica is not surplus")
 	case at.Primary && (placed > 1 || p.Want > 0):
 		return errors.New("the primary has not handed over")
+	case w.Live(at.Node) && running-w.stopped[partition] < leastRunning(&w.Cluster.Services[p.Service], p):
+		return errors.New("too few replicas would be left running")
 	}
 	return nil
 }

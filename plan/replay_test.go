@@ -32,6 +32,7 @@ services:
   - {name: waits, ha: false, placement: [down]}
   - {name: db, stateful: true, placement: [a, b]}
   - {name: extra, stateful: true, replicas: 1, placement: [a, b]}
+  - {name: heir, stateful: true, replicas: 1, placement: [down, b]}
   - {name: fresh, stateful: true, replicas: 2}
 affinity: [{apart: [left, right]}, {together: [hand, glove]}]
 `
@@ -82,6 +83,7 @@ func TestReplayJudgesSteps(t *testing.T) {
 		"1 place add fresh - a; 2 place add fresh - b":    "",
 		"1 place add fresh - a; 1 place add fresh - b":    "depend on the order",
 		"1 place drop db b -":                             "not surplus",
+		"1 place drop heir b -":                           "left running",
 		"1 place drop extra* a -":                         "handed over",
 		"1 place swap extra* a b; 2 place drop extra a -": "",
 		"1 balance swap db* b a":                          "no such replica",

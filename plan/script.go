@@ -63,7 +63,11 @@ func (p *planner) shortcut() {
 			seen[o.replica], byPhase[o.phase] = true, append(byPhase[o.phase], o.replica)
 		}
 	}
-	if len(seen) == len(ops) {
+	// A primary that is down must still hand over, even if its replacement is to take the role back.
+	returns := func(o op) bool {
+		return o.action == Swap && !p.Live(o.demoted.from.Node) && target[o.demoted.replica].Primary
+	}
+	if len(seen) == len(ops) || slices.ContainsFunc(ops, returns) {
 		return
 	}
 	p.retract(0)

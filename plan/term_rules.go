@@ -16,8 +16,9 @@ type lawful struct {
 	state *search.State
 	// yielding, while set, lets soft rules give way.
 	yielding *bool
-	judges   []*rule.Judge // by worker
-	breach   []int32       // by group
+	judges   []*rule.Judge     // by worker
+	breach   []int32           // by group
+	counts   []*rule.Headcount // by group, for large ones
 }
 
 func newLawful(m *rule.Model, s *search.State, yielding *bool) *lawful {
@@ -34,6 +35,7 @@ func newLawful(m *rule.Model, s *search.State, yielding *bool) *lawful {
 	}
 	for group := range t.breach {
 		t.breach[group] = int32(t.judges[0].Breach(int32(group), t.at))
+		t.counts = append(t.counts, m.NewHeadcount(int32(group), t.at))
 	}
 	return t
 }
@@ -56,17 +58,54 @@ func (t *lawful) eachGroup(m *search.Move, visit func(group int32) bool) bool {
 }
 
 func (t *lawful) touches(shifts []search.Shift, group int32) bool {
-	return slices.ContainsFunc(shifts, func(s search.Shift) bool { return slices.Contains(t.Partition(s.Item).Groups, group) })
+	return slices.ContainsFunc(shifts, func(s search.Shift) bool { return t.binds(group, s.Item) })
+}
+
+func (t *lawful) binds(group, replica int32) bool {
+	return slices.Contains(t.Partition(replica).Groups, group)
+}
+
+func tripOf(s search.Shift) rule.Trip {
+	return rule.Trip{Replica: s.Item, From: s.From.Bin, To: s.To.Bin}
 }
 
 // breachAfter is a group's breach with a move made.
 func (t *lawful) breachAfter(m *search.Move, group int32) int32 {
+	if count := t.counts[group]; count != nil && len(m.Shifts) <= rule.MostTrips {
+		trips := make([]rule.Trip, 0, rule.MostTrips)
+		for _, shift := range m.Shifts {
+			if t.binds(group, shift.Item) {
+				trips = append(trips, tripOf(shift))
+			}
+		}
+		return int32(count.After(trips...))
+	}
 	return int32(t.judges[m.Worker].Breach(group, func(replica int32) rule.Spot { return spotOf(m.Spot(replica)) }))
+}
+
+// breachWithout is what a group's breach would be if one of its replicas were nowhere.
+func (t *lawful) breachWithout(group, gone int32) int {
+	if count := t.counts[group]; count != nil {
+		return count.After(rule.Trip{Replica: gone, From: t.at(gone).Node, To: rule.Nowhere})
+	}
+	return t.judges[0].Breach(group, func(replica int32) rule.Spot {
+		if replica == gone {
+			return rule.Spot{Node: rule.Nowhere}
+		}
+		return t.at(replica)
+	})
 }
 
 func (t *lawful) Track(m *search.Move) {
 	t.eachGroup(m, func(group int32) bool {
 		t.breach[group] = t.breachAfter(m, group)
+		if count := t.counts[group]; count != nil {
+			for _, shift := range m.Shifts {
+				if t.binds(group, shift.Item) {
+					count.Record(tripOf(shift))
+				}
+			}
+		}
 		return true
 	})
 }
@@ -89,6 +128,10 @@ func (t *lawful) admits(m *search.Move, shift search.Shift) bool {
 	home := t.state.Home[shift.Item]
 	if shift.To.Bin == search.Nowhere {
 		return !t.Service(shift.Item).Stateful
+	}
+	// Giving a primary that is down its role back would save a step, but pass over a secondary that has the state.
+	if fallen := home.Lead && home.Bin != search.Nowhere && !t.Live(home.Bin); fallen && shift.To.Lead && !shift.From.Lead {
+		return false
 	}
 	if shift.To.Bin == shift.From.Bin && !shift.To.Lead || shift.To == home {
 		return true
