@@ -28,17 +28,20 @@ type encoder struct {
 // field is a key of a record.
 type field[T any] struct {
 	key string
+	// yesOrNo is set for a key whose bare presence could be meant as either.
+	yesOrNo bool
 	codec[T]
 }
 
 func key[T, V any](name string, c codec[V], of func(*T) *V) field[T] {
-	return field[T]{name, codec[T]{
+	_, yesOrNo := any(of).(func(*T) *bool)
+	return field[T]{key: name, yesOrNo: yesOrNo, codec: codec[T]{
 		read:  func(d *decoder, v *value, into *T) *fault { return c.read(d, v, of(into)) },
 		write: func(e encoder, from *T) value { return c.write(e, of(from)) },
 	}}
 }
 
-// record is a map with fixed keys. A key with no value counts as not given.
+// record is a map with fixed keys. A key with no value counts as not given, unless it asks yes or no.
 func record[T any](fields ...field[T]) codec[T] {
 	keys := make([]string, len(fields))
 	for i, f := range fields {
@@ -50,7 +53,7 @@ func record[T any](fields ...field[T]) codec[T] {
 				switch i := slices.Index(keys, item.Key); {
 				case i < 0:
 					return unknownKey(item.Key, keys)
-				case item.Kind != document.Null:
+				case item.Kind != document.Null || fields[i].yesOrNo && item.Text == "":
 					return fields[i].read(d, item, into).under(item.Key)
 				}
 				return nil

@@ -157,7 +157,7 @@ var affinityCodec = codec[Affinity]{
 
 // members is the list of an affinity's services, whose key says whether they are kept apart.
 func members(name string, apart bool) field[Affinity] {
-	return field[Affinity]{name, codec[Affinity]{
+	return field[Affinity]{key: name, codec: codec[Affinity]{
 		read: func(d *decoder, v *value, into *Affinity) *fault {
 			into.Apart = apart
 			return textList.read(d, v, &into.Services)

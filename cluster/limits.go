@@ -14,6 +14,8 @@ const (
 	// MaxConstraintLength leaves room for an importer to list thousands of nodes by name.
 	MaxConstraintLength = 1 << 20
 	MaxConstraintDepth  = 64
+	// MaxConstraintChecks bounds the distinct constraints times the nodes, as each is tried on each.
+	MaxConstraintChecks = 200_000_000
 	// MaxVotes bounds the votes of one voter. A quorum device may have one for each node.
 	MaxVotes = MaxNodes
 	// MaxOverbooking is 10,000%, as virtual CPUs can be overbooked many times.

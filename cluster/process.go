@@ -54,7 +54,7 @@ var command = codec[Command]{
 
 // process makes the key of a service from a field of its process, which few services have.
 func process[V any](name string, c codec[V], of func(*Process) *V) field[Service] {
-	return field[Service]{name, codec[Service]{
+	return field[Service]{key: name, codec: codec[Service]{
 		read: func(d *decoder, v *value, into *Service) *fault {
 			into.Process = new(*cmp.Or(into.Process, &Process{}))
 			return c.read(d, v, of(into.Process))

@@ -129,6 +129,8 @@ func TestBadFiles(t *testing.T) {
 		node + "  - type: t":        "f:4: nodes[1].name: a name is required",
 		node + "  - b":              `f:4: nodes[1]: expected a map, such as {name: a}, found "b"`,
 		node + `  - name: "\e[31m"`: `f:4: node "\x1b[31m": name: "\x1b[31m" holds a control character`,
+		node + `  - name: " big "`:  `f:4: node " big ": name: " big " starts or ends with a space`,
+		service + "    ha:":         `f:6: service "s": ha: expected true or false, found nothing`,
 		"nodes: {a: {}}":            "f:1: nodes: expected a list, found a map",
 
 		node + "    state: off":                      `f:4: node "a": state: expected one of up, paused, draining, down, found "off"`,

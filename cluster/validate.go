@@ -287,6 +287,9 @@ func (v *validator) constraint(text string) *fault {
 	if _, err := ParseConstraint(text); err != nil {
 		return faultf("%v", err)
 	}
+	if checks := int64(len(v.constraints)) * int64(len(v.Nodes)); checks > MaxConstraintChecks {
+		return tooMany("distinct constraints times nodes", MaxConstraintChecks)
+	}
 	v.constraints[text] = true
 	return nil
 }

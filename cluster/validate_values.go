@@ -33,6 +33,8 @@ func checkText(text string) *fault {
 		return faultf("%.80q is not valid UTF-8", text)
 	case strings.ContainsFunc(text, unicode.IsControl):
 		return faultf("%.80q holds a control character", text)
+	case strings.TrimSpace(text) != text:
+		return faultf("%.80q starts or ends with a space", text)
 	}
 	return nil
 }
@@ -41,7 +43,7 @@ func checkDomain(domain string) *fault {
 	if depth := len(DomainPath(domain)); depth > MaxDomainDepth {
 		return faultf("%d levels are more than the limit of %d", depth, MaxDomainDepth)
 	}
-	return checkText(domain)
+	return checkText(strings.TrimSpace(domain))
 }
 
 func checkQuantity(v float64) *fault {

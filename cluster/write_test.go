@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -142,10 +143,11 @@ func drawCluster(t *rapid.T) *Cluster {
 func drawSettings(t *rapid.T, metrics []string) Settings {
 	interval := maybe(t, new(time.Duration(rapid.Int64Min(0).Draw(t, "interval"))))
 	thresholds := Thresholds{maybe(t, new(rapid.Float64Range(0, 9).Draw(t, "ratio"))), new(positives.Draw(t, "activity"))}
+	softenable := slices.DeleteFunc(Rules(), func(rule Rule) bool { return rule == RuleNodeState })
 	s := Settings{
 		Reserve: maybe(t, new(rapid.IntRange(0, 3).Draw(t, "reserve"))), VMOverhead: maybe(t, 128.0),
 		BalancePerNodeType: maybe(t, true), MinBalancingInterval: interval, DomainSpread: drawEnum(t, SpreadUnset, SpreadNone),
-		Rules:     maybe(t, map[Rule]Strength{rapid.SampledFrom(Rules()[1:]).Draw(t, "rule"): drawEnum(t, Hard, Soft)}),
+		Rules:     maybe(t, map[Rule]Strength{rapid.SampledFrom(softenable).Draw(t, "rule"): drawEnum(t, Hard, Soft)}),
 		NodeTypes: maybe(t, map[string]NodeTypeSettings{names.Draw(t, "type"): {interval, maybe(t, map[string]Thresholds{metrics[0]: thresholds})}}),
 		Metrics:   map[string]MetricSettings{},
 	}

@@ -174,3 +174,13 @@ func TestAliasesReachAcrossALargeFile(t *testing.T) {
 		t.Errorf("the alias was lost: %v", err)
 	}
 }
+
+func TestOnlyAnItemInBracesHasASmallLimit(t *testing.T) {
+	lines := strings.Repeat("   "+strings.Repeat("x", 1020)+",\n", MaxBracedItem/1024)
+	if _, err := read("list:\n- {a: 1}\n- {b: [\n" + lines + "  ]}\n"); err == nil || !strings.HasPrefix(err.Error(), "line 3: an item in braces") {
+		t.Errorf("in braces: %v", err)
+	}
+	if _, err := read("list:\n- {a: 1}\n- b: [\n" + lines + "   ]\n"); err != nil {
+		t.Errorf("as a block: %v", err)
+	}
+}

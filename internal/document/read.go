@@ -23,6 +23,9 @@ const (
 	// MaxYAMLPiece bounds YAML that cannot be read list item by list item, as its tree takes from 30
 	// to 90 times the room of its text.
 	MaxYAMLPiece = 32 << 20
+	// MaxBracedItem bounds a YAML list item in braces or brackets. It could turn out to be a key, so the
+	// parser holds all of its tokens, at up to 600 times the room of their text.
+	MaxBracedItem = 1 << 20
 	// MaxTreeSize bounds a document that is held as one tree.
 	MaxTreeSize = 32 << 20
 	// MaxDepth is several times what any of our formats needs.

@@ -74,6 +74,9 @@ type anchor struct {
 
 // load parses the one document in the text. Empty ones, as a final --- makes, do not count.
 func (r *yamlReader) load() (*yaml.Node, error) {
+	if line := oversizedItem(r.text); line > 0 {
+		return nil, errorf(r.lines+line, "an item in braces or brackets is larger than the limit of %d MiB; put each key on its own line, or use JSON", MaxBracedItem>>20)
+	}
 	loader, err := yaml.NewLoader(bytes.NewReader(r.text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(MaxDepth))))
 	if err != nil {
 		return nil, err

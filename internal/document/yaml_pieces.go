@@ -66,3 +66,32 @@ func startsWord(text []byte, sign byte) bool {
 	}
 	return false
 }
+
+var bracedItem = regexp.MustCompile(`^- +[{\[]`)
+
+// oversizedItem returns the line of the first list item that is past [MaxBracedItem], or else 0.
+func oversizedItem(text []byte) int32 {
+	if len(text) <= MaxBracedItem {
+		return 0
+	}
+	var number, first int32
+	var size, dash int
+	for line := range bytes.Lines(text) {
+		number++
+		content := bytes.TrimLeft(line, " ")
+		indent := len(line) - len(content)
+		if len(bytes.TrimSpace(content)) == 0 || content[0] == '#' {
+			continue
+		}
+		if first == 0 || indent <= dash {
+			first, size, dash = 0, 0, indent
+			if bracedItem.Match(content) {
+				first = number
+			}
+		}
+		if size += len(line); first > 0 && size > MaxBracedItem {
+			return first
+		}
+	}
+	return 0
+}
