@@ -32,7 +32,7 @@ func (d *Dispatcher) serveEvents() {
 	for i := 0; i < len(d.events); {
 		var best *node
 		for at := range d.events[i].pool.nodes.from(0) {
-			if n := d.nodes[at]; n.takesTasks() && (best == nil || len(n.watching) < len(best.watching)) {
+			if n := d.nodes[at]; n.takesTasks() && len(n.watching) < MaxEventWaits && (best == nil || len(n.watching) < len(best.watching)) {
 				best = n
 			}
 		}

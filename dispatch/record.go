@@ -89,8 +89,9 @@ type Outcome struct {
 	// ExitCode is nil if no process ran to an end.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Reason   string `json:"reason,omitempty"`
-	// Used is peak memory and mean CPU.
-	Used Load `json:"used,omitzero"`
+	// Used is peak memory and mean CPU. UsedLess is set if the memory is only a bound.
+	Used     Load `json:"used,omitzero"`
+	UsedLess bool `json:"usedLess,omitempty"`
 	// Ended may be left out of a result that is reported at once.
 	Ended time.Time `json:"ended,omitzero"`
 }

@@ -99,6 +99,8 @@ func (d *Dispatcher) obstacle(n *node, l *lane, want *demand) string {
 		return "not running"
 	case n.Disabled:
 		return "disabled"
+	case l.event && n.takesTasks():
+		return fmt.Sprintf("at the limit of %d event waits", MaxEventWaits)
 	case !want.declared.within(n.total()):
 		return "too small"
 	case !n.hasSlot():

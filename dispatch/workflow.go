@@ -52,6 +52,8 @@ const (
 	MaxEntries = 100_000
 	MaxNeeds   = 1_000_000
 	MaxRetries = 100
+	// MaxEventWaits bounds those on one node at once, each of which is polled. More wait their turn.
+	MaxEventWaits = 10_000
 	// MaxNameLength leaves room, in the name of a file, for an index and an attempt's number.
 	MaxNameLength = 200
 	// MaxArgument is the longest argument or variable that Linux passes to a program.

@@ -135,15 +135,15 @@ func (p *post) serve() bool {
 	}
 	_ = p.reports.Encode(report{PID: t.pid, Limited: t.cgroup.enforced}) // tend notices a runner that is gone
 	t.tend()
-	return p.reports.Encode(report{Result: t.result, PeakIsFloor: p.isOwnPeak(t.result)}) == nil
+	t.result.PeakIsBound = p.isOwnPeak(t.result.PeakMemory)
+	return p.reports.Encode(report{Result: t.result}) == nil
 }
 
-// isOwnPeak reports whether a result's peak memory is only what the command inherited from the
-// keeper before its exec. That matters only if it ran long enough to be sampled.
-func (p *post) isOwnPeak(r Result) bool {
-	if r.PeakMemory > p.peak && r.Ended.Sub(r.Started) >= sampleEvery {
+// isOwnPeak reports whether a command's peak memory is only what it took over from the keeper.
+func (p *post) isOwnPeak(peak int64) bool {
+	const slack = 1 << 20 // the kernel's counters are approximate
+	if peak > p.peak+slack {
 		p.peak = host.ReadKey("/proc/self/status", "VmHWM:") << 10
 	}
-	const slack = 1 << 20 // the kernel's counters are approximate
-	return r.PeakMemory <= p.peak+slack
+	return peak <= p.peak+slack
 }

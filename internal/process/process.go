@@ -75,9 +75,10 @@ type Result struct {
 	LogError       string
 	Started, Ended time.Time
 	CPU            time.Duration
-	// PeakMemory is in bytes. For a command that is over within a second, it is no less than the
-	// keeper's own few megabytes, which the kernel counts in.
-	PeakMemory int64
+	// PeakMemory is in bytes. The kernel starts that count from the keeper's own size, so for a
+	// command that is smaller, and over before it is sampled, it is only a bound.
+	PeakMemory  int64
+	PeakIsBound bool
 }
 
 // String says how the command ended.

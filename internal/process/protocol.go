@@ -22,8 +22,6 @@ type report struct {
 	Limited bool
 	Error   string
 	Result  Result
-	// PeakIsFloor is set if the peak memory that the kernel gives is only the keeper's own.
-	PeakIsFloor bool
 }
 
 // keeper is the runner's end of a keeper process.

@@ -145,10 +145,9 @@ func (r *Runner) watch(p *Process, k *keeper) {
 		p.mu.Lock()
 		p.sampler.Stop()
 		p.keeper, p.result = nil, end.Result
-		if !end.PeakIsFloor || p.peak == 0 {
-			p.peak = max(p.peak, end.Result.PeakMemory)
+		if p.peak > 0 && (p.result.PeakIsBound || p.peak > p.result.PeakMemory) {
+			p.result.PeakMemory, p.result.PeakIsBound = p.peak, false
 		}
-		p.result.PeakMemory = p.peak
 		p.mu.Unlock()
 		if err != nil {
 			p.result = Result{ExitCode: -1, Abandoned: true, Started: started, Ended: time.Now()}

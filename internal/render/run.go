@@ -61,7 +61,7 @@ type entry struct {
 	counts      dispatch.Counts
 	nodes       []string
 	first, last time.Time
-	peak        int64
+	hungriest   dispatch.Outcome
 	retries     int
 }
 
@@ -89,7 +89,10 @@ func (e *entry) add(t *dispatch.TaskStatus, now time.Time) {
 		return
 	}
 	a := t.Timeline[len(t.Timeline)-1]
-	e.nodes, e.peak, e.retries = append(e.nodes, a.Node), max(e.peak, a.Used.Memory), e.retries+t.Attempts-1
+	e.nodes, e.retries = append(e.nodes, a.Node), e.retries+t.Attempts-1
+	if a.Used.Memory > e.hungriest.Used.Memory {
+		e.hungriest = a.Outcome
+	}
 	if e.first.IsZero() || a.Started.Before(e.first) {
 		e.first = a.Started
 	}
@@ -117,8 +120,10 @@ func (e *entry) row() []span {
 			nodes = count(len(e.nodes), "node")
 		}
 	}
-	if e.peak > 0 {
-		peak = dispatch.FormatBytes(e.peak)
+	if most := e.hungriest; most.UsedLess {
+		peak = "< " + dispatch.FormatBytes(most.Used.Memory)
+	} else if most.Used.Memory > 0 {
+		peak = dispatch.FormatBytes(most.Used.Memory)
 	}
 	if e.retries > 0 {
 		retries = number(e.retries) + agree(e.retries, " rerun", " reruns")

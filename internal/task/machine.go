@@ -140,7 +140,7 @@ func judge(ctx context.Context, r process.Result) dispatch.Outcome {
 	case r.ExitCode != 0:
 		outcome = dispatch.Outcome{State: dispatch.Failed, Reason: r.String()}
 	}
-	outcome.ExitCode = &r.ExitCode
+	outcome.ExitCode, outcome.UsedLess = &r.ExitCode, r.PeakIsBound
 	outcome.Used = dispatch.Load{Memory: r.PeakMemory, MilliCPU: int64(1000 * r.CPU.Seconds() / max(r.Ended.Sub(r.Started), time.Microsecond).Seconds())}
 	return outcome
 }
