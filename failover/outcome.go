@@ -19,7 +19,7 @@ func outcome(m *rule.Model, d survival.Decision, moves prospect) Outcome {
 		o.Advice = "Supply what is missing in a cluster file, or check that part by hand."
 	case d.Unfinished:
 		o.Unknown = append(o.Unknown, outOfTime)
-		o.Advice = "Allow more time; a cluster this hard to decide is usually close to its limit."
+		o.Advice = "Allow more time; a cluster this hard to decide is close to its limit, or has many rules among its services."
 	}
 	return o
 }

@@ -164,16 +164,16 @@ func (s *survey) byHeads(c contest) test {
 // with the others though it does not compete with itself, so it is credited with its own amount.
 func (s *survey) supply(c contest, size []int64, own int64, toFill func(size, room []int64) int64) test {
 	tier := &s.g.tiers[c.tier]
-	class, t := &s.m.Classes[tier.class], test{costs: make([]int64, len(c.places))}
+	t := test{costs: make([]int64, len(c.places))}
 	// No node counts for so much that the sum could overflow.
 	most := int64(plenty / 2 / (len(c.places) + 1))
 	for i, place := range c.places {
-		if node := s.g.live[place]; s.m.Open(node) && class.Allows(rule.Spot{Node: node}) {
+		if node := s.g.live[place]; s.m.Open(node) && (tier.class == anyClass || s.m.Classes[tier.class].Allows(rule.Spot{Node: node})) {
 			t.costs[i] = min(toFill(size, s.roomFor(tier, node)), most)
 			t.limit += t.costs[i]
 		}
 	}
-	t.limit += min(own, plenty/2) - 1 - sumOfLargest(t.costs, int(tier.rivals))
+	t.limit += min(own, plenty/2) - 1 - sumOfLargest(t.costs, int(tier.closed))
 	return t
 }
 

@@ -35,7 +35,7 @@ type part struct {
 	everywhere bool
 	// distinct is set when no two replicas may share a node.
 	distinct bool
-	// intricate is set when it has a hard rule that bounds cannot follow.
+	// intricate is set when it has a hard rule that bounds cannot follow, except in a bundle.
 	intricate bool
 	// byDomain is set when a hard rule looks at domains.
 	byDomain bool
@@ -48,6 +48,8 @@ type part struct {
 	rivals int32
 	// rules lists the group rules that a restart must keep.
 	rules []int32
+	// bundle is set when it is part of one.
+	bundle *bundle
 }
 
 // New returns a checker for the failure of any reserve nodes.
@@ -57,6 +59,7 @@ func New(m *rule.Model, reserve int) *Checker {
 		c.parts[i] = newPart(m, &m.Partitions[i])
 	}
 	c.findGroups()
+	c.findBundles()
 	c.findTiers()
 	c.view = newView(c)
 	c.survey = newSurvey(c)
@@ -82,10 +85,10 @@ func newPart(m *rule.Model, p *rule.Partition) part {
 		pt.distinct = pt.distinct || onePerNode
 		pt.affine = pt.affine || g.Affinity != nil || g.Opaque()
 		pt.intricate = pt.intricate || g.Together() || g.Opaque()
-		if g.Scope() == cluster.ByNode {
-			pt.rivals += int32(len(g.Replicas) - 1)
-		} else {
+		if g.Scope() != cluster.ByNode {
 			pt.byDomain = true
+		} else if !g.Together() {
+			pt.rivals += int32(len(g.Replicas) - 1)
 		}
 	}
 	return pt
@@ -93,8 +96,13 @@ func newPart(m *rule.Model, p *rule.Partition) part {
 
 // plain reports whether a partition is one replica that needs nothing but room on a node of its class.
 func (c *Checker) plain(partition int32) bool {
+	return len(c.parts[partition].rules) == 0 && c.single(partition)
+}
+
+// single reports whether a partition is one protected replica with no state, as a VM is.
+func (c *Checker) single(partition int32) bool {
 	p, pt := &c.m.Partitions[partition], &c.parts[partition]
-	return p.End-p.First == 1 && p.Want == 1 && pt.protected && len(pt.rules) == 0 && !pt.stateful && !pt.everywhere
+	return p.End-p.First == 1 && p.Want == 1 && pt.protected && !pt.stateful && !pt.everywhere
 }
 
 // pool lists the nodes that a partition may restart on while none has failed.

@@ -12,6 +12,8 @@ import (
 type group struct {
 	nodes, live []int32
 	partitions  []int32
+	// open is the number of its nodes that take replicas.
+	open int32
 	// gaps says what the model lacks for a proof that the group survives.
 	gaps []string
 	// unsure lists the nodes that are up, but whose room is not known.
@@ -127,6 +129,9 @@ func (c *Checker) addNode(at, node int32) {
 	if c.m.Live(node) {
 		g.live = append(g.live, node)
 		c.live = append(c.live, node)
+	}
+	if c.m.Open(node) {
+		g.open++
 	}
 	if n := &c.m.Cluster.Nodes[node]; n.Incomplete != "" && n.State == cluster.Up {
 		g.unsure = append(g.unsure, node)

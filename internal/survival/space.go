@@ -24,7 +24,7 @@ const leastTotalWeight = 1 << 40
 // space is the metrics that can run out. A size or a room has one value for each.
 type space struct {
 	dims  []dimension
-	sizes []int64 // one for each of the model's shapes
+	sizes []int64 // one for each of the model's shapes, and then for each bundle
 }
 
 type dimension struct {

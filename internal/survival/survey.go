@@ -54,6 +54,11 @@ func (s *survey) take(g *group, anyOrder bool) {
 		case p.Want == 0 || !pt.protected && !s.unsettled[partition]:
 		case s.plain(partition):
 			s.tallyReplica(p.First)
+		// In another order, the first of a bundle may start where the rest has no room.
+		case pt.bundle != nil && !anyOrder && pt.bundle.intact(s.layout):
+			if p.First == pt.bundle.replicas[0] {
+				s.tallyAs(p.First, s.row(s.sizes, pt.bundle.shape))
+			}
 		case !s.tallyPartition(partition):
 			s.markHazard(partition)
 		}
@@ -69,12 +74,14 @@ func (s *survey) column(node int32) int {
 	return len(s.g.live)
 }
 
-func (s *survey) tallyReplica(replica int32) {
+func (s *survey) tallyReplica(replica int32) { s.tallyAs(replica, s.sizeOf(replica, false)) }
+
+func (s *survey) tallyAs(replica int32, size []int64) {
 	column := s.column(s.layout[replica].Node)
 	if tier := s.tierOf[replica]; tier == noTier {
 		s.hazards[column] = true
 	} else {
-		s.add(int(tier), column, s.sizeOf(replica, false))
+		s.add(int(tier), column, size)
 	}
 }
 

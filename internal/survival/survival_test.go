@@ -59,10 +59,57 @@ func seeded(seed uint64) *cluster.Cluster {
 		c = clustertest.Racked(2+2*rng.IntN(3), 2+rng.IntN(5), 2, 2*reserve+1, 0.4+0.7*rng.Float64(), seed)
 		c.Settings.Reserve, c.Settings.DomainSpread = &reserve, cluster.DomainSpread(rng.IntN(4))
 		c.Nodes[0].State = cluster.NodeState(rng.IntN(6) % 4)
+	case 2:
+		c = clustertest.Lopsided(5+rng.IntN(4), 2+rng.IntN(4), 0.3+0.4*rng.Float64(), seed)
+		c.Settings.Reserve = new(1 + rng.IntN(2))
+		keepNeighboursTogether(c, rng)
+	case 3:
+		c = clustertest.Lopsided(6+rng.IntN(3), mostClasses/4, 0.3+0.4*rng.Float64(), seed)
+		c.Settings.Reserve = new(1 + rng.IntN(2))
+		barFromNodes(c, 1+rng.IntN(6), rng)
 	default:
 		c = clustertest.Random(seed)
 	}
 	return c
+}
+
+// keepNeighboursTogether ties some machines on each node to each other.
+func keepNeighboursTogether(c *cluster.Cluster, rng *rand.Rand) {
+	on := map[string][]string{}
+	for _, s := range c.Services {
+		on[s.Placement[0].Node] = append(on[s.Placement[0].Node], s.Name)
+	}
+	for _, n := range c.Nodes {
+		if names := on[n.Name][:min(len(on[n.Name]), rng.IntN(5))]; len(names) > 1 {
+			c.Affinities = append(c.Affinities, cluster.Affinity{Services: names})
+		}
+	}
+}
+
+// barFromNodes gives each machine a class of its own, which rules out a few nodes.
+func barFromNodes(c *cluster.Cluster, nodes int, rng *rand.Rand) {
+	for i := range c.Services {
+		s := &c.Services[i]
+		s.Constraint = "NodeName != " + s.Name
+		for range nodes {
+			s.Constraint += " && NodeName != " + c.Nodes[rng.IntN(len(c.Nodes))].Name
+		}
+	}
+}
+
+func TestBoundsClearRoomyClustersWithManyRules(t *testing.T) {
+	for name, bind := range map[string]func(*cluster.Cluster, *rand.Rand){
+		"together":     keepNeighboursTogether,
+		"many classes": func(c *cluster.Cluster, rng *rand.Rand) { barFromNodes(c, 3, rng) },
+	} {
+		roomy := clustertest.Lopsided(100, 20, 0.6, 1)
+		bind(roomy, rand.New(rand.NewPCG(1, 1)))
+		c := New(compile(t, roomy), 3)
+		c.look(c.m.Start)
+		if open := c.bound(&c.groups[0], false).clauses; len(open) > 0 {
+			t.Errorf("%s: %d clauses are left open", name, len(open))
+		}
+	}
 }
 
 // shuffled moves a few replicas at random, as a planner might, and drops one now and then.

@@ -2,6 +2,7 @@ package survival
 
 import (
 	"cmp"
+	"maps"
 	"math/bits"
 	"slices"
 )
@@ -10,11 +11,16 @@ import (
 const (
 	tiersPerGroup  = 48
 	tiersPerFamily = 4 // at least, however many families there are
-	mostFamilies   = 64
+	mostClasses    = 48
+	mostFamilies   = 96
 )
 
 // noTier marks a replica that bounds do not cover.
 const noTier = -1
+
+// anyClass stands for the classes that have no tiers of their own. Their replicas are taken to be
+// allowed everywhere but on the roomiest nodes, as many as their class rules out.
+const anyClass = -1
 
 // promotions is the tier that stands for the growth of new primaries.
 const promotions = 0
@@ -26,7 +32,8 @@ type tier struct {
 	// size covers each of its replicas, and lightest is the least weight of any.
 	size     []int64
 	lightest int64
-	rivals   int32
+	// closed is the most nodes of its class that one of its replicas may be unable to use.
+	closed int32
 }
 
 // family is what the replicas of a tier must have in common.
@@ -35,7 +42,7 @@ type family struct {
 	// lost from leaves such a rule as it was.
 	home  bool
 	class int32
-	// crowd is the magnitude of [part.rivals].
+	// crowd is the magnitude of [tier.closed].
 	crowd int
 }
 
@@ -52,32 +59,63 @@ func (c *Checker) findTiers() {
 	}
 }
 
-// eachRestartable visits the replicas of a group that can become tasks under a bound.
-func (c *Checker) eachRestartable(g *group, visit func(replica int32, pt *part, s breed)) {
+// restartable is a replica that can become a task under a bound.
+type restartable struct {
+	breed
+	replica, closed int32
+}
+
+// restartables lists those of a group. The first replica of a bundle stands for all of it.
+func (c *Checker) restartables(g *group) (list []restartable) {
+	pooled := c.pooledClasses(g)
 	for _, partition := range g.partitions {
 		p, pt := &c.m.Partitions[partition], &c.parts[partition]
-		if pt.intricate || pt.everywhere || !pt.protected && !c.lacksAtStart(p) {
+		if pt.intricate && pt.bundle == nil || pt.everywhere || !pt.protected && !c.lacksAtStart(p) {
 			continue
 		}
-		f := family{pt.byDomain, p.Class, bits.Len32(uint32(pt.rivals))}
+		class, closed := p.Class, pt.rivals
+		if pooled[class] {
+			class, closed = anyClass, closed+g.open-int32(len(c.m.Classes[class].Eligible))
+		}
+		f := family{pt.byDomain, class, bits.Len32(uint32(closed))}
 		for replica := p.First; replica < p.End; replica++ {
-			visit(replica, pt, breed{f, c.m.Shape[replica][0]})
+			if pt.bundle == nil {
+				list = append(list, restartable{breed{f, c.m.Shape[replica][0]}, replica, closed})
+			} else if replica == pt.bundle.replicas[0] {
+				list = append(list, restartable{breed{f, pt.bundle.shape}, replica, closed})
+			}
 		}
 	}
+	return list
+}
+
+// pooledClasses picks those for [anyClass], if a group has too many: the ones with most nodes.
+func (c *Checker) pooledClasses(g *group) map[int32]bool {
+	pooled := map[int32]bool{}
+	for _, partition := range g.partitions {
+		pooled[c.m.Partitions[partition].Class] = true
+	}
+	classes := slices.SortedFunc(maps.Keys(pooled), func(a, b int32) int {
+		return cmp.Or(cmp.Compare(len(c.m.Classes[a].Eligible), len(c.m.Classes[b].Eligible)), cmp.Compare(a, b))
+	})
+	for _, class := range classes[:min(len(classes), mostClasses)] {
+		delete(pooled, class)
+	}
+	return pooled
 }
 
 func (c *Checker) findTiersOf(g *group) {
-	tierOf, shapes := map[breed]int{}, map[family][]int32{}
+	tierOf, shapes, restartables := map[breed]int{}, map[family][]int32{}, c.restartables(g)
 	var families []family
-	c.eachRestartable(g, func(_ int32, _ *part, s breed) {
-		if _, known := tierOf[s]; known || shapes[s.family] == nil && len(families) == mostFamilies {
-			return
+	for _, r := range restartables {
+		if _, known := tierOf[r.breed]; known || shapes[r.family] == nil && len(families) == mostFamilies {
+			continue
 		}
-		if shapes[s.family] == nil {
-			families = append(families, s.family)
+		if shapes[r.family] == nil {
+			families = append(families, r.family)
 		}
-		tierOf[s], shapes[s.family] = noTier, append(shapes[s.family], s.shape)
-	})
+		tierOf[r.breed], shapes[r.family] = noTier, append(shapes[r.family], r.shape)
+	}
 	var tiers []tier
 	for _, f := range families {
 		for _, run := range c.split(shapes[f], max(tiersPerGroup/len(families), tiersPerFamily)) {
@@ -91,15 +129,15 @@ func (c *Checker) findTiersOf(g *group) {
 	}
 	g.tiers = []tier{promotions: {size: c.largestGrowth(g)}}
 	rank := make([]int16, len(tiers))
-	for _, i := range c.hardestFirst(tiers) {
+	for _, i := range c.hardestFirst(g, tiers) {
 		rank[i], g.tiers = int16(len(g.tiers)), append(g.tiers, tiers[i])
 	}
-	c.eachRestartable(g, func(replica int32, pt *part, s breed) {
-		if i, known := tierOf[s]; known {
-			c.tierOf[replica] = rank[i]
-			g.tiers[rank[i]].rivals = max(g.tiers[rank[i]].rivals, pt.rivals)
+	for _, r := range restartables {
+		if i, known := tierOf[r.breed]; known {
+			c.tierOf[r.replica] = rank[i]
+			g.tiers[rank[i]].closed = max(g.tiers[rank[i]].closed, r.closed)
 		}
-	})
+	}
 }
 
 // split sorts shapes from heavy to light and cuts them into runs, shortest where they are heaviest.
@@ -115,9 +153,13 @@ func (c *Checker) split(shapes []int32, most int) (runs [][]int32) {
 }
 
 // hardestFirst orders the tiers that stay home before the others, and large ones with few nodes first.
-func (c *Checker) hardestFirst(tiers []tier) []int32 {
+func (c *Checker) hardestFirst(g *group, tiers []tier) []int32 {
 	urgency := func(t *tier) float64 {
-		return float64(c.weight(t.size)) / float64(len(c.m.Classes[t.class].Eligible)+1)
+		nodes := max(int(g.open)-1<<t.crowd/2, 0)
+		if t.class != anyClass {
+			nodes = len(c.m.Classes[t.class].Eligible)
+		}
+		return float64(c.weight(t.size)) / float64(nodes+1)
 	}
 	order := count(len(tiers))
 	slices.SortStableFunc(order, func(i, j int32) int {
