@@ -20,9 +20,13 @@ type meter struct {
 }
 
 func (p planPage) meter(s *plan.Spread) meter {
-	// A capacity that may be exceeded a hundredfold only sets nodes in proportion. A share of it means nothing.
-	nominal := p.cluster.Settings.Metrics[s.Metric].Overbooking == cluster.MaxOverbooking
-	return meter{p.cluster, s.Metric, s.Utilisation && !nominal}
+	return meter{p.cluster, s.Metric, s.Utilisation && !Nominal(p.cluster, s.Metric)}
+}
+
+// Nominal reports whether a share of a metric's capacity means nothing. A capacity that may be
+// exceeded a hundredfold only sets nodes in proportion.
+func Nominal(c *cluster.Cluster, metric string) bool {
+	return c.Settings.Metrics[metric].Overbooking == cluster.MaxOverbooking
 }
 
 func (m meter) level(n *plan.NodeLoads, after bool) float64 {
@@ -40,8 +44,13 @@ func (m meter) text(level float64) string {
 	if !m.relative {
 		return m.cluster.FormatAmount(m.metric, level)
 	}
-	percent := math.Round(100 * level)
-	if level > 1 {
+	return Percent(level)
+}
+
+// Percent writes a share of capacity.
+func Percent(share float64) string {
+	percent := math.Round(100 * share)
+	if share > 1 {
 		percent = max(percent, 101) // over capacity must not read as full
 	}
 	return fmt.Sprintf("%.0f%%", percent)

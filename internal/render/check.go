@@ -59,7 +59,7 @@ func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	p.details(&r.Outcome)
 	p.degraded(r.Degraded, "Could run degraded")
 	p.uncovered(r.Uncovered)
-	if r.Classic != nil {
+	if r.Classic != nil && p.outline == nil {
 		p.blank()
 		p.classic(r.Classic, r.Verdict, len(r.Groups) > 1)
 	}
@@ -123,6 +123,8 @@ func (p *page) provisos(anyOrder bool, q question) {
 		p.say(2, plain.of("Restarts may come in any order, each on any node where it fits."))
 	case q.planned:
 		p.say(2, plain.of(matters), plain.of("The plan below works."))
+	case p.outline != nil:
+		p.say(2, plain.of(matters), plain.of("Choose a node for a plan that works."))
 	default:
 		p.say(2, plain.of(matters), plain.of("--lose NODE prints a plan that works."))
 	}

@@ -7,12 +7,8 @@ import (
 	"github.com/ballast/ballast/failover"
 )
 
-// classic sums up the four classic checks, and says so when the exact one proves them wrong.
-func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup bool) {
-	title := "Classic checks:"
-	if worstGroup {
-		title = "Classic checks, worst group:"
-	}
+// ClassicState is the state of the classic checks, and says so when the exact one proves it wrong.
+func ClassicState(c *failover.Classic, exact failover.Verdict) string {
 	state := string(c.State)
 	switch {
 	case c.State == failover.Overcommitted && exact == failover.Survives:
@@ -21,6 +17,15 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 		state += ", which is wrong here"
 	case c.State == failover.OK && exact == failover.Unknown:
 		state += ", which is no proof here"
+	}
+	return state
+}
+
+// classic sums up the four classic checks.
+func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup bool) {
+	title := "Classic checks:"
+	if worstGroup {
+		title = "Classic checks, worst group:"
 	}
 	by := map[failover.Result][]string{}
 	for i, result := range []failover.Result{c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull} {
@@ -38,7 +43,7 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 	if skipped := by[failover.Skipped]; len(skipped) > 0 {
 		results += "; " + join(skipped) + " skipped"
 	}
-	p.say(0, strong.of(title), plain.of(state), faint.f("(%s).", results))
+	p.say(0, strong.of(title), plain.of(ClassicState(c, exact)), faint.f("(%s).", results))
 }
 
 // working writes the arithmetic of a group's classic checks.

@@ -18,15 +18,7 @@ func Runs(s Screen, runs []dispatch.Summary, now time.Time) error {
 		p.say(0, plain.of("No runs. Start one with ballast submit."))
 		return p.flush()
 	}
-	var open, ended []dispatch.Summary
-	for _, r := range slices.Backward(runs) {
-		if r.State.Ended() {
-			ended = append(ended, r)
-		} else {
-			open = append(open, r)
-		}
-	}
-	shown, left := first(p, append(open, ended...), 20)
+	shown, left := first(p, OpenThenNewest(runs), 20)
 	t := table{align: "lllr"}
 	t.header("run", "state", "submitted", "time", "tasks")
 	for _, r := range shown {
@@ -36,6 +28,19 @@ func Runs(s Screen, runs []dispatch.Summary, now time.Time) error {
 	p.table(&t)
 	p.more(2, left, "run")
 	return p.flush()
+}
+
+// OpenThenNewest orders runs that come oldest first.
+func OpenThenNewest(runs []dispatch.Summary) []dispatch.Summary {
+	var open, ended []dispatch.Summary
+	for _, r := range slices.Backward(runs) {
+		if r.State.Ended() {
+			ended = append(ended, r)
+		} else {
+			open = append(open, r)
+		}
+	}
+	return append(open, ended...)
 }
 
 // Cancelled says what became of a run that was to be cancelled.

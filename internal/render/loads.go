@@ -95,7 +95,7 @@ func (p planPage) loads(groups []*group) {
 		}
 		p.more(2, unshown, "metric")
 		// Beside groups that change, those that do not are only summed up.
-		if g.changed || p.All || len(groups) == 1 {
+		if p.outline == nil && (g.changed || p.All || len(groups) == 1) {
 			p.blank()
 			p.chart(g)
 		}
@@ -104,7 +104,9 @@ func (p planPage) loads(groups []*group) {
 		p.blank()
 		p.more(0, left, "group")
 	}
-	p.otherNodes(groups)
+	if p.outline == nil {
+		p.otherNodes(groups)
+	}
 }
 
 // spread says how uneven a metric is, how far the plan is from the best possible, and why the

@@ -68,13 +68,17 @@ func (s Screen) paint(piece span) string {
 // page lays text out on a screen.
 type page struct {
 	Screen
-	out      *bufio.Writer
-	cluster  *cluster.Cluster
-	services map[string]*cluster.Service // made on first use
+	out         *bufio.Writer
+	cluster     *cluster.Cluster
+	partitioned partitioned // made on first use
 }
 
 func newPage(s Screen, c *cluster.Cluster) *page {
-	return &page{Screen: s, out: bufio.NewWriter(s.Out), cluster: c}
+	p := &page{Screen: s, out: bufio.NewWriter(s.Out), cluster: c}
+	if s.outline != nil {
+		p.partitioned = s.outline.partitioned
+	}
+	return p
 }
 
 func (p *page) flush() error { return p.out.Flush() }
@@ -87,17 +91,29 @@ func (p *page) room() int { return min(cmp.Or(p.Width, widest), widest) }
 func (p *page) blank() { fmt.Fprintln(p.out) }
 
 func (p *page) heading(title string, notes ...span) {
+	if p.outline != nil {
+		p.outline.sections = append(p.outline.sections, Section{Title: neutralise(title), Note: phrases(notes)})
+		return
+	}
 	p.blank()
 	p.say(0, append([]span{strong.of(title)}, notes...)...)
 }
 
 // say writes spans as one paragraph, with spaces between them.
 func (p *page) say(indent int, spans ...span) {
+	if p.outline != nil {
+		p.outline.add(Block{Text: phrases(spans)})
+		return
+	}
 	p.flow(strings.Repeat(" ", indent), indent, spans)
 }
 
 // hang writes a paragraph whose lines all start to the right of a label.
 func (p *page) hang(indent int, label span, spans ...span) {
+	if p.outline != nil {
+		p.outline.add(Block{Label: label.phrase(), Text: phrases(spans)})
+		return
+	}
 	p.flow(strings.Repeat(" ", indent)+p.paint(label)+" ", indent+label.width()+1, spans)
 }
 
@@ -129,6 +145,9 @@ func (p *page) flow(lead string, indent int, spans []span) {
 // first returns the items of a list that are shown, and how many are left. A list that is barely
 // too long is shown whole.
 func first[T any](p *page, items []T, most int) (shown []T, left int) {
+	if p.outline != nil {
+		most *= outlineRoom
+	}
 	if p.All || len(items) <= most+most/5 {
 		return items, 0
 	}
@@ -137,8 +156,16 @@ func first[T any](p *page, items []T, most int) (shown []T, left int) {
 
 func (p *page) more(indent, left int, noun string) {
 	if left > 0 {
-		p.say(indent, faint.f("… and %s (--all shows them)", count(left, "more "+noun)))
+		p.cut(indent, count(left, "more "+noun))
 	}
+}
+
+// cut ends a list with what it leaves out.
+func (p *page) cut(indent int, rest string) {
+	if p.outline == nil {
+		rest += " (--all shows them)"
+	}
+	p.say(indent, faint.of("… and "+rest))
 }
 
 // table holds rows of cells, and lines them up.
@@ -181,6 +208,14 @@ func (t *table) widths() []int {
 
 // table writes a table. A last cell that does not fit goes below its row.
 func (p *page) table(t *table) {
+	if p.outline != nil {
+		var block Block
+		for _, row := range t.rows {
+			block.Rows = append(block.Rows, phrases(row))
+		}
+		p.outline.add(block)
+		return
+	}
 	widths := t.widths()
 	for _, row := range t.rows {
 		p.row(t.align, widths, row)

@@ -21,7 +21,9 @@ func Plan(s Screen, c *cluster.Cluster, result *plan.Plan) error {
 	}
 	p.problems()
 	p.loads(groups)
-	p.steps()
+	if p.outline == nil {
+		p.steps()
+	}
 	return p.flush()
 }
 

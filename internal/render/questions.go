@@ -66,7 +66,7 @@ func Loss(s Screen, c *cluster.Cluster, r *failover.LossReport) error {
 	failed := p.some(r.Failed, 4)
 	p.verdict(&r.Outcome, question{loss: failed, fatal: "the loss of " + failed + " is fatal", uncovered: len(r.Uncovered), planned: true})
 	p.details(&r.Outcome)
-	if len(r.Restarts) > 0 {
+	if len(r.Restarts) > 0 && p.outline == nil {
 		p.heading("Restart plan", faint.of("("+count(len(r.Restarts), "step")+")"))
 		// The plan is the answer here, so only one from the loss of many nodes is cut.
 		const mostRestarts = 200

@@ -27,6 +27,8 @@ type Screen struct {
 	Live bool
 	// All prints long lists in full.
 	All bool
+	// outline, if set, takes the text in place of Out.
+	outline *outline
 }
 
 // narrowest is the width below which text is left to the terminal to break.

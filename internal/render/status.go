@@ -41,6 +41,15 @@ func Status(s Screen, status *api.Status) error {
 		p.more(2, left, "step")
 	}
 	p.statusBalance(status)
+	if problems := Problems(status); len(problems) > 0 {
+		p.heading("To look at")
+		p.bullets(problems, "problem")
+	}
+	return p.flush()
+}
+
+// Problems lists what is unplaced or broken, and the warnings.
+func Problems(status *api.Status) []string {
 	var problems []string
 	for _, u := range status.Unplaced {
 		problems = append(problems, plain.f("%s/%d lacks %s: %s", u.Service, u.Partition, count(u.Count, "replica"), u.Reason).text)
@@ -48,11 +57,7 @@ func Status(s Screen, status *api.Status) error {
 	for _, v := range status.Violations {
 		problems = append(problems, v.Reason)
 	}
-	if problems = append(problems, status.Warnings...); len(problems) > 0 {
-		p.heading("To look at")
-		p.bullets(problems, "problem")
-	}
-	return p.flush()
+	return append(problems, status.Warnings...)
 }
 
 func (p *page) statusHeadline(status *api.Status) {

@@ -43,18 +43,32 @@ func sentence(clause string) string {
 	return string(unicode.ToUpper(r)) + clause[size:] + "."
 }
 
-// replicaName adds the partition to the name of a service that has several.
-func (p *page) replicaName(service string, partition int) string {
-	if p.services == nil {
-		p.services = make(map[string]*cluster.Service, len(p.cluster.Services))
-		for i := range p.cluster.Services {
-			p.services[p.cluster.Services[i].Name] = &p.cluster.Services[i]
+// partitioned holds the services that have several partitions.
+type partitioned map[string]bool
+
+func findPartitioned(c *cluster.Cluster) partitioned {
+	found := partitioned{}
+	for i := range c.Services {
+		if s := &c.Services[i]; s.PartitionCount() > 1 {
+			found[s.Name] = true
 		}
 	}
-	if s := p.services[service]; s != nil && s.PartitionCount() > 1 {
+	return found
+}
+
+func (p partitioned) name(service string, partition int) string {
+	if p[service] {
 		return fmt.Sprintf("%s/%d", service, partition)
 	}
 	return service
+}
+
+// replicaName adds the partition to the name of a service that has several.
+func (p *page) replicaName(service string, partition int) string {
+	if p.partitioned == nil {
+		p.partitioned = findPartitioned(p.cluster)
+	}
+	return p.partitioned.name(service, partition)
 }
 
 // reasons gathers names by the reason that they share, in the order of first appearance.
@@ -89,7 +103,7 @@ func (p *page) reasons(r *reasons) {
 		unnamed += len(r.names[reason])
 	}
 	if unnamed > 0 {
-		p.say(2, faint.f("… and %s more (--all shows them)", number(unnamed)))
+		p.cut(2, number(unnamed)+" more")
 	}
 }
 
