@@ -81,6 +81,9 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err != nil {
 		return err
 	}
+	if err := spareSources(opts.out, sources); err != nil {
+		return err
+	}
 	if err := drain(c, opts.drain); err != nil {
 		return err
 	}

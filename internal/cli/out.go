@@ -48,6 +48,30 @@ func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
 	}, nil
 }
 
+// spareSources refuses to write over an export or a file of changes. Only the cluster file that the
+// other sources are laid over loses nothing by it.
+func spareSources(out string, sources []string) error {
+	i := slices.IndexFunc(sources, func(source string) bool { return sameFile(source, out) })
+	if i < 0 || i == 0 && isClusterFile(out) {
+		return nil
+	}
+	return fmt.Errorf("--out %s: this source would be lost; name another file", out)
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && first.Mode().IsRegular() && os.SameFile(first, second)
+}
+
+func isClusterFile(name string) bool {
+	text, err := os.ReadFile(name)
+	if err == nil {
+		_, err = cluster.Parse(name, text)
+	}
+	return err == nil
+}
+
 func writerFor(name string) (func(*bytes.Buffer) error, error) {
 	info, err := os.Stat(name)
 	isNew := errors.Is(err, fs.ErrNotExist)
