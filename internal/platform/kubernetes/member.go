@@ -101,6 +101,18 @@ func (b *builder) confine(m *member) {
 	m.prefer = b.preferred(&m.siting)
 }
 
+// strand keeps out of plans a pod on a node that is down, if Ballast would not or could not replace it.
+func (b *builder) strand(m *member) {
+	n := b.inventory.nodes[m.node]
+	switch down := n == nil && b.live || n != nil && n.state() == cluster.Down; {
+	case !down || m.node == "" || m.unprotected:
+	case m.owner.Kind == kindStatefulSet:
+		m.doubt("a StatefulSet replaces no pod on a node that is down until that is deleted or tainted out-of-service")
+	case m.stays != movable:
+		m.doubt("its node is down, and its eviction is left to Kubernetes because " + string(m.stays))
+	}
+}
+
 // mount returns the nodes that can reach a pod's volumes.
 func (b *builder) mount(m *member) (reach formula) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(m.claims))) {

@@ -63,6 +63,9 @@ func (inv *inventory) view() (*view, error) {
 	if err := cmp.Or(b.applyBudgets(r.index), r.relate(b.members)); err != nil {
 		return nil, err
 	}
+	for _, m := range b.members {
+		b.strand(m)
+	}
 	workloads := gather(b.members)
 	b.addNodes()
 	b.addTopology(r)
@@ -77,9 +80,6 @@ func (inv *inventory) view() (*view, error) {
 			return nil, err
 		}
 		v.workloads[w.name], b.Cluster.Services = w, append(b.Cluster.Services, service)
-		if slices.ContainsFunc(w.members, func(m *member) bool { return m.stays == isTerminating }) {
-			b.Moving = append(b.Moving, w.name)
-		}
 	}
 	b.remark()
 	return v, nil

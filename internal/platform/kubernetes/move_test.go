@@ -188,7 +188,11 @@ func TestNoPodIsEvictedInVain(t *testing.T) {
 	s.deploy("replicasets", "grown", 1, "100m", "")
 	s.deploy("replicasets", "orphan", 1, "100m", "")
 	s.deploy("replicasets", "web", 1, "100m", "")
+	s.deploy("replicasets", "last", 1, "2", "")
 	s.node("b", "west")
+	s.send(http.MethodPatch, s.apps("replicasets/last"), "{spec: {replicas: 2, template: {spec: {schedulingGates: [{name: example.com/quota}]}}}}")
+	s.until("a second pod", func() bool { return len(s.placement()[s.namespace+"/last"]) == 2 })
+	s.send(http.MethodPatch, s.apps("replicasets/last"), "{spec: {template: {spec: {schedulingGates: null}}}}")
 	s.send(http.MethodPatch, s.apps("replicasets/grown"), "{spec: {template: {spec: {containers: [{name: c, resources: {requests: {cpu: 5}}}]}}}}")
 	s.remove(s.apps("replicasets/orphan"))
 	before := s.listed()
@@ -198,6 +202,8 @@ func TestNoPodIsEvictedInVain(t *testing.T) {
 		s.wantOutcome(s.move(t.Context(), service, "a", "b", nil), platform.NotStarted, why)
 	}
 	s.wantOutcome(s.move(t.Context(), "web", "b", "a", nil), platform.NotStarted, "has no pod on b")
+	s.live.patience.budget = 0
+	s.wantOutcome(s.move(t.Context(), "last", "a", "b", nil), platform.NotStarted, "no other pod")
 
 	// The webhook listens, but the API server cannot verify it under a name that is not its own.
 	s.live.patience.webhook = time.Second
@@ -274,6 +280,12 @@ func TestRolesAreEnoughAndNoMore(t *testing.T) {
 	}
 }
 
+// The API server warns of a template that the namespace's security level would refuse.
+func TestTheWorkloadManifestsAreValid(t *testing.T) {
+	realPlane(t).kubectl(t, "create", "--dry-run=server", "--warnings-as-errors",
+		"-f", "../../../deploy/kubernetes/serve.yaml", "-f", "../../../deploy/kubernetes/apply.yaml")
+}
+
 func TestAWatchKeepsReadingsFreshAndSavedObjectsAgree(t *testing.T) {
 	s := newStage(t)
 	s.node("a", "east")
@@ -290,8 +302,7 @@ func TestAWatchKeepsReadingsFreshAndSavedObjectsAgree(t *testing.T) {
 	<-changes
 	s.deploy("deployments", "web", 3, "1", `affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
 		{weight: 1, podAffinityTerm: {topologyKey: zone, labelSelector: {matchLabels: {app: web}}}}]}}`)
-	s.made = append(s.made, s.apps("replicasets/"+s.listed()[0].owner.Name))
-	s.made[len(s.made)-1], s.made[len(s.made)-2] = s.made[len(s.made)-2], s.made[len(s.made)-1]
+	s.made = slices.Insert(s.made, 0, s.apps("replicasets/"+s.listed()[0].owner.Name))
 	s.node("b", "west")
 	s.node("c", "west")
 	s.remove("api/v1/nodes/c")

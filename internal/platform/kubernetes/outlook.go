@@ -152,7 +152,7 @@ func (c *client) controllerOf(ctx context.Context, p *pod) (*controller, error) 
 }
 
 // errUnsettled marks what may put itself right in a moment.
-var errUnsettled = errors.New("it might not be replaced")
+var errUnsettled = errors.New("it must wait")
 
 // foresee says why the pod that a controller would make for an evicted one might not reach a target.
 func (o *outlook) foresee(p *member, c *controller, target string) error {
@@ -168,14 +168,14 @@ func (o *outlook) foresee(p *member, c *controller, target string) error {
 		return errors.New("its replacement would wait at a scheduling gate, or have a rule that Ballast cannot model")
 	case isTrue(c.Status.Conditions, "ReplicaFailure"):
 		return fmt.Errorf("its %s is failing to create pods", p.owner.Kind)
-	case p.owner.Kind == kindStatefulSet && o.isDown(p.node):
-		return errors.New("a StatefulSet replaces no pod on a node that is down until that is deleted or tainted out-of-service")
 	case p.owner.Kind == kindStatefulSet && p.Labels["controller-revision-hash"] != c.Status.UpdateRevision:
 		return errors.New("its StatefulSet has been changed, so an eviction would also update it")
 	case c.Status.Replicas > c.Spec.Replicas:
 		return fmt.Errorf("%w, as its %s is scaling down", errUnsettled, p.owner.Kind)
 	case ordered && c.Status.ReadyReplicas < c.Spec.Replicas:
 		return fmt.Errorf("%w, as its StatefulSet has a pod that is not ready", errUnsettled)
+	case p.ready && c.Spec.Replicas > 1 && c.Status.ReadyReplicas <= 1:
+		return fmt.Errorf("%w, as no other pod of its %s is ready", errUnsettled, p.owner.Kind)
 	case !next.within(&p.siting):
 		return fmt.Errorf("its %s has other placement rules now than the pod has", p.owner.Kind)
 	}

@@ -59,6 +59,13 @@ func TestEveryFormGivesTheSameCluster(t *testing.T) {
 	}
 }
 
+func TestALabelIsNotTakenForBulk(t *testing.T) {
+	s, err := readText("kind: Node\nmetadata:\n  name: a\n  labels:\n    env:\n      prod\n    args:\n    zone: east\n")
+	if want := map[string]string{"env": "prod", "args": "", "zone": "east"}; err != nil || !reflect.DeepEqual(s.Cluster.Nodes[0].Labels, want) {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
 func TestOtherFilesAreNotDetected(t *testing.T) {
 	for _, text := range []string{
 		"nodes:\n  - {name: a, labels: {kind: Node, apiVersion: v1, metadata: x, spec: y}}",

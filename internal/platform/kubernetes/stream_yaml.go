@@ -80,6 +80,33 @@ type cutter struct {
 	inList    bool
 	// anchored is set once an alias could reach across a cut.
 	anchored bool
+	bulk     bulk
+}
+
+// bulk finds the lists and maps that make up half of a pod and are never read, so that the parser
+// is spared them.
+type bulk struct {
+	// indent is that of the key that they are under, or 0 outside them.
+	indent int
+	begun  bool
+}
+
+func (b *bulk) covers(line []byte) bool {
+	content := bytes.TrimLeft(line, " ")
+	indent := len(line) - len(content)
+	content, isItem := bytes.CutPrefix(content, []byte("- "))
+	inside := b.indent > 0 && (len(content) == 0 || indent > b.indent || indent == b.indent && isItem)
+	// Under a label of such a name there would be plain text.
+	if inside && (b.begun || isItem || bytes.HasSuffix(content, []byte(":")) || bytes.Contains(content, []byte(": "))) {
+		b.begun = true
+		return true
+	}
+	switch *b = (bulk{}); string(content) {
+	case "env:", "envFrom:", "args:", "command:", "livenessProbe:", "readinessProbe:", "startupProbe:", "lifecycle:",
+		"volumeMounts:", "securityContext:", "sources:", "names:", "lastState:":
+		b.indent = len(line) - len(content)
+	}
+	return false
 }
 
 func (c *cutter) cut(r io.Reader) error {
@@ -93,6 +120,9 @@ func (c *cutter) cut(r io.Reader) error {
 			return err
 		}
 		c.anchored = c.anchored || bytes.IndexByte(line, '&') >= 0 && anchor.Match(line)
+		if !c.anchored && c.bulk.covers(line) {
+			line = nil
+		}
 		if c.current.text = append(append(c.current.text, line...), '\n'); len(c.current.text) > largestObject {
 			return fmt.Errorf("line %d: over %d MiB of YAML cannot be read item by item, as it has anchors or is in brackets; save it as JSON", number+1, largestObject>>20)
 		}

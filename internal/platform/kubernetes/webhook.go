@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -70,12 +71,13 @@ func startWebhook(local, given string) (*webhook, error) {
 	if given != "" {
 		var port string
 		var err error
-		if host, port, err = net.SplitHostPort(given); err != nil || host == "" {
-			return nil, errors.New(webhookVariable + " must be HOST:PORT")
+		if host, port, err = net.SplitHostPort(given); err != nil {
+			return nil, errors.New(webhookVariable + " must be HOST:PORT or :PORT")
 		}
+		host = cmp.Or(host, local)
 		// Any other host may be a name or a forwarded address that this machine does not have.
 		if listen = ":" + port; host == local || host == "localhost" || net.ParseIP(host).IsLoopback() {
-			listen = given
+			listen = net.JoinHostPort(host, port)
 		}
 	}
 	certificate, err := selfSigned(host)
