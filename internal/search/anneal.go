@@ -10,24 +10,25 @@ const (
 	closing = 0.12
 	// overtime is how long an anneal may run, into the next round, rather than end in breach.
 	overtime = 1.25
+	// givingUp is when, in overtime, conditions that are still broken are mended by retreat.
+	givingUp = 1.05
 	// frozen is the last temperature of the closing, beside its first.
 	frozen = 1e-3
 	// The rates of fines change by these factors after each period. They keep a tight limit broken
 	// for about a fifteenth of the time, until the closing drives everything back within bounds.
-	rateRise, rateSink, closingRise = 1 + 0.12, 1 - 0.12*0.07, 1.5
+	rateRise, rateSink, closingRise = 1.12, 0.9916, 1.5
 	// closingSink is above 1, or mending one thing by breaking a cheaper one would never end.
 	closingSink = 1.1
 	// stepsToOverload is the fewest steps for each item in which an anneal can mend its overloads.
-	stepsToOverload = 30.0
+	stepsToOverload = 30
 	// mostBroken bounds the broken conditions of a rule, since mending one can break the next.
 	mostBroken = 24
 	// longestPeriod lets the rates of a large problem change often enough.
 	longestPeriod = 16384
 	// periodSteps is the steps for each item between changes of the rates.
 	periodSteps = 3
-	// kickShare is the steps spent on kicks for each one spent on simple moves.
-	kickShare = 0.35
-	mendShare = 0.1
+	// kickShare and mendShare are the steps spent on those for each one spent on simple moves.
+	kickShare, mendShare = 0.35, 0.1
 )
 
 // grip is how much a lane must keep to.
@@ -75,12 +76,7 @@ func (l *lane) anneal(r round, scale float64, progress func() float64) {
 			l.period(mendShare)
 		} else {
 			l.heat = scale * r.cold * math.Pow(frozen, 1-max(1-p, 0)/closing)
-			for _, t := range l.tensions {
-				t.room = 0
-			}
-			if l.sound() {
-				l.grip = firm
-			}
+			l.tighten(p)
 			rise, sink = closingRise, closingSink
 			l.period(1)
 		}
@@ -92,6 +88,40 @@ func (l *lane) anneal(r round, scale float64, progress func() float64) {
 				t.adapt(rise, sink)
 			}
 		}
+	}
+}
+
+// tighten keeps what has been mended from being broken again.
+func (l *lane) tighten(progress float64) {
+	for _, t := range l.tensions {
+		t.room = 0
+	}
+	if progress >= givingUp && l.firstTense() != nil {
+		l.leastGrip = lawful
+		l.retreat()
+	}
+	if l.sound() {
+		l.grip = firm
+	}
+}
+
+// retreat sends the parties to broken conditions back to where the best assignment has them. That
+// may break others, but it ends, since every move comes nearer to an assignment that breaks none.
+func (l *lane) retreat() {
+	for t := l.firstTense(); t != nil; t = l.firstTense() {
+		l.move.reset()
+		t.parties = t.Parties(t.broken.list[0], t.parties[:0])
+		for _, item := range t.parties {
+			if l.At[item] != l.best[item] && !l.shifting(item) {
+				l.move.Shifts = append(l.move.Shifts, Shift{item, l.At[item], l.best[item]})
+			}
+		}
+		if l.move.weigh(); len(l.move.Shifts) == 0 || !l.allows(l.move) {
+			return
+		}
+		l.askGoals()
+		l.askTensions()
+		l.accept()
 	}
 }
 

@@ -204,6 +204,24 @@ func TestALaneTracksWhatCanBeRecomputed(t *testing.T) {
 	}
 }
 
+func TestRetreatMendsEveryCondition(t *testing.T) {
+	z := newPuzzle(2, 80, 3, 0.6)
+	twists["elastic"](z)
+	l := hotLane(z)
+	for _, pair := range z.apart {
+		l.force(pair[0], l.At[pair[1]].Bin)
+	}
+	if l.firstTense() == nil {
+		t.Fatal("nothing is broken")
+	}
+	l.retreat()
+	for _, pair := range z.apart {
+		if clash(l.At[pair[0]], l.At[pair[1]]) > 0 {
+			t.Errorf("%v are still together", pair)
+		}
+	}
+}
+
 func TestALaneDoesNotAllocate(t *testing.T) {
 	z := newPuzzle(2, 80, 10, 0.9)
 	twists["elastic"](z)

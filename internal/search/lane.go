@@ -18,7 +18,7 @@ type lane struct {
 	cargo    []cargo
 	away     set     // the items that are not as they were at home
 	trail    []Shift // the shifts of the kick under way
-	heirs    []int32
+	heirs    []int32 // scratch space
 	steps    int64
 	// kickCredit is the steps that are due to kicks.
 	kickCredit float64

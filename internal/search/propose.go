@@ -14,9 +14,6 @@ const (
 	hopeKept = 0.98
 	// blindBatches is how seldom a batch is priced without screening, to learn what may be hoped for.
 	blindBatches = 32
-)
-
-const (
 	// batchSteps is the number of moves of one sort in a row, which lets the processor predict them.
 	batchSteps = 32
 	// menuTickets is the resolution of the chances of dishes.
