@@ -119,7 +119,7 @@ func (d *Dispatcher) runsInOrder() []*run {
 
 // Submit starts a run of a workflow, under an id that is not in use.
 func (d *Dispatcher) Submit(id string, w *Workflow, now time.Time) error {
-	if err := d.settings.checkLevel(cmp.Or(w.ServiceLevel, DefaultLevel)); err != nil {
+	if err := d.settings.CheckLevel(w.ServiceLevel); err != nil {
 		return err
 	}
 	r, err := d.newRun(RunRecord{ID: id, Workflow: w.Name, State: Running, Submitted: now, Began: now}, w)
@@ -156,7 +156,7 @@ func (d *Dispatcher) Resume(id string, now time.Time) error {
 	case r.State == Succeeded:
 		return fmt.Errorf("run %s succeeded, so there is nothing to resume", id)
 	}
-	if err := d.settings.checkLevel(r.level()); err != nil {
+	if err := d.settings.CheckLevel(r.level()); err != nil {
 		return err
 	}
 	d.now = now

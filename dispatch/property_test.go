@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var modes = []Mode{RoundRobin, Metric, Adaptive}
+var modes = Modes()
 
 const gib = 1 << 30
 

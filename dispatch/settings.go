@@ -25,10 +25,13 @@ const (
 	Adaptive Mode = "adaptive"
 )
 
+// Modes lists the modes.
+func Modes() []Mode { return []Mode{RoundRobin, Metric, Adaptive} }
+
 // ParseMode reads a mode in any letter case.
 func ParseMode(text string) (Mode, error) {
 	mode := Mode(strings.ToLower(text))
-	if mode != RoundRobin && mode != Metric && mode != Adaptive {
+	if !slices.Contains(Modes(), mode) {
 		return "", fmt.Errorf("unknown mode %.80q; the modes are %s, %s and %s", text, RoundRobin, Metric, Adaptive)
 	}
 	return mode, nil
@@ -88,8 +91,9 @@ func (s Settings) check() error {
 // ErrUnknownLevel is wrapped by the error for a workflow that names a service level which does not exist.
 var ErrUnknownLevel = errors.New("unknown service level")
 
-func (s Settings) checkLevel(name string) error {
-	if _, ok := s.Levels[name]; ok {
+// CheckLevel refuses the level of a workflow if it is not listed.
+func (s Settings) CheckLevel(name string) error {
+	if _, ok := s.Levels[name]; ok || name == "" {
 		return nil
 	}
 	hint := cmp.Or(document.DidYouMean(name, maps.Keys(s.Levels)), "; the levels are: "+someOf(slices.Sorted(maps.Keys(s.Levels))))

@@ -21,6 +21,9 @@ func Simulation(s Screen, r *simulate.Report) error {
 		headline = append(headline, doubt.of("It was stopped early."))
 	}
 	p.say(0, headline...)
+	if p.modes(r.Modes); len(r.Modes) > 0 && len(r.Timeline) == 0 && r.OutOfBalance+r.WithoutReserve+r.Undecided+r.Short+r.Broken == 0 {
+		return p.flush() // the rest would be all zeros
+	}
 
 	p.heading("Time")
 	times := table{align: "lrr"}

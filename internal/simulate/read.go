@@ -74,6 +74,12 @@ func (s *Scenario) read(v *value) error {
 			return duration.Blame("duration", err)
 		}
 	}
+	// So are workflows against the service levels.
+	if grid := v.Get("grid"); grid != nil {
+		if err := s.readGrid(grid, ""); err != nil {
+			return grid.Blame("grid", err)
+		}
+	}
 	if err := scenarioKeys().Read(v, s); err != nil {
 		return err
 	}
@@ -87,6 +93,7 @@ func (s *Scenario) read(v *value) error {
 func scenarioKeys() document.Keys[Scenario] {
 	return document.Keys[Scenario]{
 		"duration": func(*value, *Scenario) error { return nil },
+		"grid":     func(*value, *Scenario) error { return nil },
 		"seed": func(v *value, s *Scenario) error {
 			return document.ReadScalar(v, "a whole number from 0 up", func(text string) (uint64, bool) {
 				n, ok := document.ParseWhole(text)
@@ -106,8 +113,9 @@ func scenarioKeys() document.Keys[Scenario] {
 				return amount, ok && amount > 0
 			}, &s.MoveRate)
 		},
-		"events": func(v *value, s *Scenario) error { return readList(v, s.readEvent) },
-		"curves": func(v *value, s *Scenario) error { return readList(v, s.readCurve) },
+		"events":    func(v *value, s *Scenario) error { return readList(v, s.readEvent) },
+		"curves":    func(v *value, s *Scenario) error { return readList(v, s.readCurve) },
+		"workflows": func(v *value, s *Scenario) error { return readList(v, s.readWorkload) },
 	}
 }
 
@@ -152,7 +160,7 @@ func readNames(v *value, resolve func(string) ([]string, error), into *[]string)
 	}
 	for i := range items {
 		var name string
-		if err := document.ReadScalar(&items[i], "a name", func(text string) (string, bool) { return text, true }, &name); err != nil {
+		if err := readName(&items[i], &name); err != nil {
 			return err
 		}
 		names, err := resolve(name)

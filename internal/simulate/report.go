@@ -47,6 +47,8 @@ type Report struct {
 	Broken Seconds `json:"broken"`
 	// Strict lists the metrics whose threshold counts any unevenness at all as out of balance.
 	Strict []string `json:"strict"`
+	// Modes compares how tasks fare, if there are any. The rest of the report is under the grid's own mode.
+	Modes []ModeReport `json:"modes,omitempty"`
 	// Timeline holds the scenario's events and the loop's steps, in order.
 	Timeline []*Moment `json:"timeline"`
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/plan"
@@ -21,18 +22,46 @@ const (
 // Run plays a scenario, and tells progress how far it has come. Searches take no virtual time. If
 // the context ends, the report covers the time until then.
 func Run(ctx context.Context, s *Scenario, progress func(time.Duration)) (*Report, error) {
+	report, err := playUnder(ctx, s, s.Grid.Mode, progress)
+	if err != nil || len(s.Workloads) == 0 {
+		return report, err
+	}
+	own := report.Modes
+	report.Modes = nil
+	for _, mode := range dispatch.Modes() {
+		other := &Report{Modes: own}
+		if mode != s.Grid.Mode {
+			if other, err = playUnder(ctx, s, mode, progress); err != nil {
+				return nil, err
+			}
+		}
+		report.Modes = append(report.Modes, other.Modes...)
+	}
+	report.CutShort = report.CutShort || ctx.Err() != nil
+	return report, nil
+}
+
+// playUnder plays a scenario to its end under the grid's own mode, and under another only until its tasks have ended.
+func playUnder(ctx context.Context, s *Scenario, mode dispatch.Mode, progress func(time.Duration)) (*Report, error) {
 	start := time.Unix(0, 0)
 	report := newReport(start)
 	w := newWorld(s, start, report)
 	loop := control.New(w, report, nil)
+	tasks, err := newGrid(w, mode)
+	if err != nil {
+		return nil, err
+	}
 	var judged time.Time
-	for t := time.Duration(0); t < s.Duration && ctx.Err() == nil; t += w.pace.RefreshGap {
+	for t := time.Duration(0); t < s.Duration && ctx.Err() == nil && (mode == s.Grid.Mode || !tasks.done()); t += w.pace.RefreshGap {
 		now := start.Add(t)
 		if search := loop.Tick(now); search != nil {
 			limited, cancel := context.WithTimeout(ctx, search.Limit)
 			search.Run(limited)
 			cancel()
 			loop.Adopt(now, search)
+		}
+		if err := tasks.step(ctx, now); err != nil {
+			return nil, err
 		}
 		if w.stirred > control.LoadsChanged || w.stirred == control.LoadsChanged && now.Sub(judged) >= judgeEvery {
 			how, err := judge(ctx, w.truth())
@@ -45,6 +74,9 @@ func Run(ctx context.Context, s *Scenario, progress func(time.Duration)) (*Repor
 		report.pass(min(w.pace.RefreshGap, s.Duration-t))
 	}
 	report.conclude(s)
+	if len(s.Workloads) > 0 {
+		report.Modes = []ModeReport{tasks.conclude()}
+	}
 	return report, nil
 }
 

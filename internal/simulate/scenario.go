@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/tuning"
 )
 
 // Scenario is a cluster and what befalls it.
@@ -27,13 +28,17 @@ type Scenario struct {
 	// Events is in order of time.
 	Events []Event
 	Curves []Curve
+	// Workloads are dispatched under the settings of Grid. tasks counts those of all their runs.
+	Workloads []Workload
+	Grid      tuning.Settings
+	tasks     int
 }
 
 // NewScenario returns a quiet day.
 func NewScenario(c *cluster.Cluster) *Scenario {
 	return &Scenario{
 		Cluster: c, Duration: 24 * time.Hour, SampleEvery: 10 * time.Second,
-		StartTime: 10 * time.Second, MoveTime: 30 * time.Second, SlowMoveTime: 10 * time.Minute,
+		StartTime: 10 * time.Second, MoveTime: 30 * time.Second, SlowMoveTime: 10 * time.Minute, Grid: defaultGrid(),
 	}
 }
 

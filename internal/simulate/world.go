@@ -36,6 +36,9 @@ type world struct {
 	// change is what the loop has yet to hear of, and stirred what has yet to be judged.
 	change, stirred control.Change
 	report          *Report
+	// gridChange is what the grid has yet to hear of, and taken the room that its tasks hold for good.
+	gridChange control.Change
+	taken      map[string]cluster.Amounts
 }
 
 type node struct {
@@ -90,7 +93,7 @@ func newWorld(s *Scenario, start time.Time, report *Report) *world {
 }
 
 func (w *world) note(change control.Change) {
-	w.change, w.stirred = max(w.change, change), max(w.stirred, change)
+	w.change, w.stirred, w.gridChange = max(w.change, change), max(w.stirred, change), max(w.gridChange, change)
 }
 
 // Poll implements [control.Executor].
@@ -139,7 +142,7 @@ func (w *world) happen(now time.Time, e *Event) {
 			n.state = map[Verb]cluster.NodeState{Pause: cluster.Paused, Drain: cluster.Draining}[e.Verb]
 		}
 	}
-	if w.stirred = control.Reshaped; e.Verb != Fail {
+	if w.stirred, w.gridChange = control.Reshaped, control.Reshaped; e.Verb != Fail {
 		w.change = control.Reshaped
 	}
 }
@@ -162,6 +165,7 @@ func (w *world) Begin(now time.Time, e *control.Entry) {
 	if takes > w.pace.StepTimeout {
 		takes, f.failure = w.pace.StepTimeout, "it took too long"
 	}
+	w.gridChange = max(w.gridChange, control.Moved)
 	f.ends, w.flights = now.Add(takes), append(w.flights, f)
 	from, to := seat{e.Step.Service, e.Step.Partition, e.Step.From}, seat{e.Step.Service, e.Step.Partition, e.Step.To}
 	if l := w.loads[from]; l != nil && e.Step.Action == plan.Move {
@@ -203,6 +207,7 @@ func (w *world) view(done []*flight, down func(*node) bool, factors func(*load) 
 		if c.Nodes[i].State = n.state; down(n) {
 			c.Nodes[i].State = cluster.Down
 		}
+		control.Reserve(&c.Nodes[i], w.taken[c.Nodes[i].Name])
 	}
 	for _, f := range done {
 		s := &c.Services[w.services[f.Step.Service]]
