@@ -12,6 +12,9 @@ import (
 // or the reserve.
 const longestLull = 2 * time.Minute
 
+// gapPerReplica is some fifty times what a look at one takes, so looking stays cheap at any size.
+const gapPerReplica = 100 * time.Microsecond
+
 // drift tells a change of loads that is worth planning for from the wobble of single replicas,
 // which on a large cluster never stops.
 type drift struct {
@@ -20,6 +23,8 @@ type drift struct {
 	planned []float64
 	// owed is set while some wobble has not been planned for.
 	owed bool
+	// gap is the least time between two looks at the loads.
+	gap time.Duration
 }
 
 // matters reports whether any node is overloaded, or its load has left the dead band.
@@ -28,6 +33,7 @@ func (d *drift) matters(now time.Time, c *cluster.Cluster) bool {
 	if err != nil {
 		return true // the search will say why
 	}
+	d.gap = time.Duration(len(m.Start)) * gapPerReplica
 	loads := m.Loads(m.Start)
 	levels := make([]float64, 0, 2*len(loads))
 	matters := len(d.planned) != cap(levels) || now.Sub(d.at) >= longestLull

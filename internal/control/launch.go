@@ -2,6 +2,7 @@ package control
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -71,22 +72,10 @@ func (l *Loop) advance(now time.Time, a *agenda) error {
 	for end < len(a.steps) && a.steps[end].Wave == a.wave {
 		end++
 	}
-	wave, traffic := a.steps[:end], l.traffic()
-	var starting, waiting []plan.Step
-	for _, step := range wave {
-		switch live := l.isLive(&step); {
-		case a != l.approved && l.backsOff(now, &step):
-			a.broken = true
-		case len(starting) < mostAtOnce && traffic.admits(&step, live, a, l.pace.MaxMovesInFlight):
-			traffic.add(&step, live, a)
-			starting = append(starting, step)
-		default:
-			waiting = append(waiting, step)
-		}
-	}
+	starting, waiting := l.sift(now, a, a.steps[:end])
 	if len(starting) > 0 {
 		// Services that are kept together are in order only once their whole wave is done.
-		wave = slices.Concat(starting, waiting)
+		wave := slices.Concat(starting, waiting)
 		if _, err := plan.Replay(l.holding(l.cluster, ""), wave); err != nil {
 			if _, err = plan.Replay(l.cluster, wave); err != nil {
 				a.steps = nil
@@ -100,6 +89,39 @@ func (l *Loop) advance(now time.Time, a *agenda) error {
 	}
 	a.steps, a.stuck = append(waiting, a.steps[end:]...), len(waiting) > 0 && len(starting) < mostAtOnce
 	return nil
+}
+
+// sift divides a wave into the steps that may start and those that must wait, and leaves out those
+// that are backing off.
+func (l *Loop) sift(now time.Time, a *agenda, wave []plan.Step) (starting, waiting []plan.Step) {
+	traffic, escorting := l.traffic(), map[string]bool{}
+	companions := map[string][]string{}
+	for _, affinity := range l.cluster.Affinities {
+		for _, member := range affinity.Services {
+			if !affinity.Apart {
+				companions[member] = append(companions[member], affinity.Services...)
+			}
+		}
+	}
+	for _, step := range wave {
+		mostMoves := l.pace.MaxMovesInFlight
+		if escorting[step.Service] {
+			mostMoves = math.MaxInt // services that are kept together set out as one
+		}
+		switch live := l.isLive(&step); {
+		case a != l.approved && l.backsOff(now, &step):
+			a.broken = true
+		case len(starting) < mostAtOnce && traffic.admits(&step, live, a, mostMoves):
+			traffic.add(&step, live, a)
+			starting = append(starting, step)
+			for _, companion := range companions[step.Service] {
+				escorting[companion] = escorting[companion] || companion != step.Service
+			}
+		default:
+			waiting = append(waiting, step)
+		}
+	}
+	return starting, waiting
 }
 
 func (l *Loop) isLive(s *plan.Step) bool {

@@ -54,7 +54,7 @@ type duty struct {
 	flagged bool
 	// urgent is set when more than loads has changed since its last search.
 	urgent bool
-	// ran is when its last search ended, and took how long that was.
+	// ran is when its last search ended, and took how long that was if it found nothing.
 	ran  time.Time
 	took time.Duration
 	// setback counts the plans in a row that could not be made, or went stale.
@@ -101,7 +101,7 @@ func (l *Loop) Tick(now time.Time) *Search {
 	if l.expire(now, l.pace) {
 		l.flagAll()
 	}
-	if l.pending > LoadsChanged || l.pending == LoadsChanged && now.Sub(l.refreshed) >= l.pace.RepairInterval {
+	if l.pending > LoadsChanged || l.pending == LoadsChanged && now.Sub(l.refreshed) >= max(l.pace.RepairInterval, l.drift.gap) {
 		if !l.refresh(now) {
 			return nil
 		}
@@ -130,7 +130,7 @@ func (l *Loop) refresh(now time.Time) bool {
 	}
 	if l.pending > LoadsChanged {
 		l.flagAll()
-		l.duties[0].urgent, l.duties[1].urgent, l.drift = true, true, drift{}
+		l.duties[0].urgent, l.duties[1].urgent, l.drift.planned = true, true, nil
 	} else if l.drift.matters(now, c) {
 		// Loads make no replica go missing, but may make room for one that is.
 		placing := l.duties[0].flagged || l.wanting || !l.acts
@@ -194,6 +194,11 @@ func (l *Loop) Flights() []Entry {
 		entries = append(entries, *l.flights[id].Entry)
 	}
 	return entries
+}
+
+// Placing reports whether replicas may be waiting for a search, which other work should give way to.
+func (l *Loop) Placing() bool {
+	return l.duties[0].urgent || l.search != nil && l.search.Phase == plan.PhasePlace
 }
 
 // BalancingWait says what balancing is waiting for, if anything beyond its timer.

@@ -336,3 +336,11 @@ func TestAWobbleIsPlannedForOnlyNowAndThen(t *testing.T) {
 	r.run(2 * time.Second)
 	r.wantSteps(plan.PhaseRepair, 1)
 }
+
+func TestServicesKeptTogetherSetOutAsOne(t *testing.T) {
+	r := newRig(t, lopsided("maxMovesInFlight: 1, maxMoves: 0")+"affinity: [{together: [vm0, vm1, vm2, vm3, vm4, vm5, vm6, vm7, vm8, vm9]}]")
+	r.fate = never
+	r.setState(cluster.Draining, "a")
+	r.run(time.Minute)
+	r.wantSteps(plan.PhaseRepair, 10)
+}

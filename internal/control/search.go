@@ -39,9 +39,9 @@ func (s *Search) Run(ctx context.Context) {
 	s.plan, s.err = plan.Make(ctx, s.cluster, s.options)
 }
 
-// idleFactor is how many times as long as a search took its phase then rests, so that on a large
-// cluster with restless loads the three that can wait use about a third of a core between them.
-const idleFactor = 8
+// idleFactor is how many times as long as a fruitless search took its phase then rests, so that on
+// a large cluster with restless loads each uses a twentieth of a core.
+const idleFactor = 20
 
 func (l *Loop) due(now time.Time, d *duty) bool {
 	gap := l.pace.BalancingInterval
@@ -141,14 +141,16 @@ func (l *Loop) Adopt(now time.Time, s *Search) {
 	if s != l.search {
 		return // a failure took its turn
 	}
-	l.search, d.ran, d.took = nil, now, now.Sub(s.began)
+	l.search, d.ran, d.took = nil, now, 0
 	if s.err != nil {
 		d.flagged = true
 		l.note(now, "planning failed, and is tried again in %s: %v", d.extend(now, l.pace), s.err)
 		return
 	}
 	steps := s.plan.Steps
-	l.wanting = len(s.plan.Unplaced) > 0
+	if l.wanting = len(s.plan.Unplaced) > 0; len(steps) == 0 || s.Phase == "" {
+		d.took = min(now.Sub(s.began), longestLull/idleFactor)
+	}
 	d.flagged = d.flagged || s.plan.CutShort
 	switch {
 	case s.Phase == "":

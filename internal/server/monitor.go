@@ -19,7 +19,9 @@ const (
 	checkTime = 10 * time.Second
 	// restFactor is how many times as long as a check took the monitor waits before it checks for
 	// a mere change of loads.
-	restFactor = 10
+	restFactor = 20
+	// longestYield is how long a check gives way to the search for replacements.
+	longestYield = 2 * time.Second
 	// Samples are at least sampleGap apart, so that keptSamples cover six hours or more.
 	sampleGap   = 10 * time.Second
 	keptSamples = 2160
@@ -63,7 +65,7 @@ func (m *monitor) outdate(change control.Change) {
 
 func (l *leader) watch(ctx context.Context) {
 	const glance = 50 * time.Millisecond
-	var ended time.Time
+	var ended, yielding time.Time
 	var took time.Duration
 	for ; ctx.Err() == nil; sleep(ctx, glance) {
 		a, _ := ask(l, func(now time.Time) (*assessment, error) { // it fails only with the term
@@ -71,7 +73,10 @@ func (l *leader) watch(ctx context.Context) {
 			if l.latest != nil && l.unchecked == control.Unchanged || now.Sub(ended) < wait[l.unchecked] || l.backend.waiting() != "" {
 				return nil, nil
 			}
-			l.unchecked = control.Unchanged
+			if yielding = cmp.Or(yielding, now); l.loop.Placing() && now.Sub(yielding) < min(4*took, longestYield) {
+				return nil, nil
+			}
+			l.unchecked, yielding = control.Unchanged, time.Time{}
 			return &assessment{time: now, shape: l.shape, cluster: l.snapshot()}, nil
 		})
 		if a == nil {
