@@ -49,14 +49,13 @@ func Check(ctx context.Context, c *cluster.Cluster, opts Options) (*Report, erro
 
 // groupOutcomes describes the decisions of a check, with advice that draws on what no moves can cure.
 func groupOutcomes(m *rule.Model, checker *survival.Checker, decisions []survival.Decision) []Outcome {
-	var lacks []survival.Lack
+	lacks := make([][]survival.Lack, len(decisions))
 	if slices.ContainsFunc(decisions, func(d survival.Decision) bool { return d.Verdict == survival.Fails }) {
 		lacks = checker.Missing(m.Start)
 	}
 	outcomes := make([]Outcome, len(decisions))
 	for i, d := range decisions {
-		own := slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i })
-		outcomes[i] = outcome(m, d, prospect{lacks: own, plannable: len(own) == 0})
+		outcomes[i] = outcome(m, d, prospect{lacks: lacks[i], plannable: len(lacks[i]) == 0})
 	}
 	return outcomes
 }

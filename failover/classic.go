@@ -99,6 +99,7 @@ type hostTable struct {
 	model  *rule.Model
 	memory int
 	hosts  []host
+	live   int
 }
 
 // classicHosts returns nil if nothing has memory.
@@ -107,9 +108,12 @@ func classicHosts(m *rule.Model) *hostTable {
 	if !ok {
 		return nil
 	}
-	t := &hostTable{m, memory, make([]host, len(m.Cluster.Nodes))}
+	t := &hostTable{model: m, memory: memory, hosts: make([]host, len(m.Cluster.Nodes))}
 	for node := range int32(len(t.hosts)) {
 		t.hosts[node].name = m.Cluster.Nodes[node].Name
+		if m.Live(node) {
+			t.live++
+		}
 		if m.Open(node) && t.hasMemory(node) {
 			t.hosts[node].available = m.Row(m.Usable, node)[memory]
 		}
@@ -145,6 +149,7 @@ func (t *hostTable) check(nodes []int32, reserve int, explain bool) *Classic {
 		}
 	}
 	run.reserve = min(reserve, len(run.hosts))
+	run.noneLeft = reserve >= t.live || reserve >= len(run.hosts) && run.usedSlots() > 0
 	simple, largest := run.simple()
 	c := &Classic{SlotSimple: simple.Slot, ProofSimple: simple.Proof, SlotFull: Skipped, ProofFull: Skipped, State: OK}
 	if explain {
@@ -173,6 +178,8 @@ type classicRun struct {
 	metric  rule.Metric
 	hosts   []host
 	reserve int
+	// noneLeft is set when the reserve takes every host of the cluster, or all that some VM may use.
+	noneLeft bool
 }
 
 // each returns a value of every host, from low to high.
@@ -217,10 +224,10 @@ func (r *classicRun) simple() (sums Sums, largest int64) {
 	return r.judge(largest, r.usedSlots(), lost, left), largest
 }
 
-// judge compares both sides of each check. With no protected memory to restart, both pass.
+// judge compares both sides of each check. With a host left and no protected memory to restart, both pass.
 func (r *classicRun) judge(largest, usedSlots, lost int64, left offer) Sums {
 	result := func(pass bool) Result {
-		if pass || largest == 0 {
+		if !r.noneLeft && (pass || largest == 0) {
 			return Pass
 		}
 		return Fail

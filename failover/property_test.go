@@ -109,7 +109,7 @@ func TestAClassicPassOnMemoryAloneProvesAnyOrder(t *testing.T) {
 	for seed := range *seeds / 3 {
 		c := memoryOnly(clustertest.Random(seed))
 		report, w := check(t, c), newTwin(c)
-		if report.Classic.State != failover.OK || report.Reserve >= len(w.live()) {
+		if report.Classic.State != failover.OK {
 			continue
 		}
 		passes++

@@ -41,7 +41,7 @@ func Tolerance(ctx context.Context, c *cluster.Cluster, opts Options) (*Toleranc
 		return verdict
 	}
 	// Sums give a ceiling however short the time is. Quick tries then find a floor and lower the ceiling.
-	fatal := firstFalse(0, len(c.Nodes), func(failures int) bool { return len(survival.New(m, failures).Missing(m.Start)) == 0 })
+	fatal := firstFalse(0, len(c.Nodes), func(failures int) bool { return len(slices.Concat(survival.New(m, failures).Missing(m.Start)...)) == 0 })
 	failures := firstFalse(0, fatal, func(failures int) bool { return quick(failures) == survival.Survives })
 	fatal = firstFalse(failures, fatal, func(failures int) bool { return quick(failures) != survival.Fails })
 	for ; ; failures++ {

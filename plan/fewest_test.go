@@ -109,7 +109,7 @@ func TestTheReserveIsRestoredWithTheFewestMoves(t *testing.T) {
 		c.Settings.Reserve = new(1)
 		m := eagerBalancer(t, c).Model
 		checker := survival.New(m, 1)
-		if !even.OK() || len(checker.Missing(m.Start)) > 0 {
+		if !even.OK() || len(slices.Concat(checker.Missing(m.Start)...)) > 0 {
 			return false, false
 		}
 		fewest := fewestMoves(m, func(layout rule.Layout) bool {

@@ -23,6 +23,10 @@ type Options struct {
 	// Progress, if set, is called as each phase starts and now and then during a long one.
 	Progress func(Progress)
 
+	// Undrained, if set, is the cluster before the caller set some of its nodes to drain. The failover
+	// verdict before the plan is then its own, so that the plan shows what the drain costs.
+	Undrained *cluster.Cluster
+
 	// The rest is for a loop that plans again and again.
 
 	// Phases, if set, are the only ones to run. Triggers are judged regardless.
@@ -65,6 +69,13 @@ func Make(ctx context.Context, c *cluster.Cluster, opts Options) (*Plan, error) 
 	plan := &Plan{Version: Version, Steps: []Step{}}
 	whole := newPlanner(ctx, m, opts, 0)
 	first := opening{planner: whole, loads: whole.running(), risk: whole.reserve.start}
+	if opts.Undrained != nil {
+		undrained, err := rule.Compile(opts.Undrained)
+		if err != nil {
+			return nil, err
+		}
+		first.risk = newReserve(ctx, undrained).start
+	}
 	first.balancing = whole.run(ctx)
 	last := whole
 	for round := 1; len(last.script) > 0; round++ {

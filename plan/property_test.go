@@ -167,6 +167,19 @@ func TestBalancingKeepsTheReserve(t *testing.T) {
 	})
 }
 
+func TestTheVerdictBeforeADrainIsThatOfACheck(t *testing.T) {
+	forRandomClusters(t, func(c *cluster.Cluster, _ *plan.Plan) error {
+		draining := *c
+		draining.Nodes = slices.Clone(c.Nodes)
+		draining.Nodes[0].State = max(draining.Nodes[0].State, cluster.Draining)
+		p := mustPlan(t, &draining, plan.Options{Undrained: c, Phases: []plan.Phase{plan.PhaseRepair}})
+		if p.Failover != nil && p.Failover.Before != verdictOf(t, c) {
+			return fmt.Errorf("the plan says %s, and a check %s", p.Failover.Before, verdictOf(t, c))
+		}
+		return nil
+	})
+}
+
 func TestAPlanThatIsCutShortIsStillSafe(t *testing.T) {
 	c := clustertest.Lopsided(50, 20, 0.7, 1)
 	ctx, stop := context.WithCancel(t.Context())

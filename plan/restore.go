@@ -42,7 +42,7 @@ func (p *planner) restore(ctx context.Context) {
 	}
 	lacks := p.reserve.checker.Missing(p.layout)
 	for group := range now.Groups {
-		if now.Groups[group].Verdict != survival.Fails || slices.ContainsFunc(lacks, func(l survival.Lack) bool { return l.Group == group }) {
+		if now.Groups[group].Verdict != survival.Fails || len(lacks[group]) > 0 {
 			continue
 		}
 		r := &restorer{mender: p.newMender(PhaseFailover), group: group, left: p.reserve.audits()}

@@ -18,7 +18,7 @@ func (p *planner) failover(before risk) *Failover {
 		Reserve: p.Cluster.Settings.FailuresToSurvive(), Groups: []FailoverGroup{},
 		Before: verdict(before.Verdict()), After: verdict(after.Verdict()),
 	}
-	var lacks []survival.Lack
+	var lacks [][]survival.Lack
 	if after.Verdict() == survival.Fails {
 		lacks = p.reserve.checker.Missing(p.layout)
 	}
@@ -35,13 +35,14 @@ func (p *planner) failover(before risk) *Failover {
 			was = max(was, earlier[node])
 		}
 		if len(g.Nodes) == 0 {
-			group.Name, was = "the services that no node suits", g.Verdict
-		} else if len(after.Groups) > 1 {
-			group.Name = p.NameNodes(g.Nodes)
+			was = g.Verdict
+		}
+		if len(after.Groups) > 1 {
+			group.Name = p.reserve.checker.GroupName(g.Nodes)
 		}
 		group.Before = verdict(was)
 		if g.Verdict == survival.Fails {
-			group.Reason = p.whyItFails(&g, slices.DeleteFunc(slices.Clone(lacks), func(l survival.Lack) bool { return l.Group != i }))
+			group.Reason = p.whyItFails(&g, lacks[i])
 		}
 		result.Groups = append(result.Groups, group)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,8 @@ type planOptions struct {
 	drain    []string
 	maxMoves countValue
 	seed     uint64
+	// undrained is the cluster as it was read, if --drain has changed it since.
+	undrained *cluster.Cluster
 }
 
 func newPlanCommand(p Process) *cobra.Command {
@@ -66,9 +69,10 @@ func (o *planOptions) makePlan(ctx context.Context, p Process, c *cluster.Cluste
 	s := startSearch(ctx, p, o.timeFor(c), "planning")
 	defer s.finish()
 	return plan.Make(s.ctx, c, plan.Options{
-		MaxMoves: o.maxMoves.count,
-		Seed:     o.seed,
-		Progress: func(at plan.Progress) { s.report(render.PlanStatus(at)) },
+		MaxMoves:  o.maxMoves.count,
+		Seed:      o.seed,
+		Undrained: o.undrained,
+		Progress:  func(at plan.Progress) { s.report(render.PlanStatus(at)) },
 	})
 }
 
@@ -83,6 +87,10 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	}
 	if err := spareSources(opts.out, sources); err != nil {
 		return err
+	}
+	if len(opts.drain) > 0 {
+		undrained := *c
+		undrained.Nodes, opts.undrained = slices.Clone(c.Nodes), &undrained
 	}
 	if err := drain(c, opts.drain); err != nil {
 		return err

@@ -68,10 +68,11 @@ func askTolerance(ctx context.Context, c *cluster.Cluster) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
+	reserve := c.Settings.FailuresToSurvive()
 	document := struct {
 		judged
 		*failover.ToleranceReport
-	}{judge(c, report.Failures >= c.Settings.FailuresToSurvive(), report.Exact), report}
+	}{judge(c, report.Failures >= reserve, report.AtMost < reserve), report}
 	return newAnswer(document.Verdict, document, func(s render.Screen) error {
 		return render.Tolerance(s, c, report, document.Verdict)
 	}), nil

@@ -45,10 +45,10 @@ func anyNodes(n int) string {
 func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	p := newPage(s, c)
 	q := question{loss: anyNodes(r.Reserve), fatal: "the loss of " + count(r.Reserve, "node") + " can be fatal", uncovered: len(r.Uncovered)}
-	switch r.Reserve {
-	case 0:
-		q.fatal = "there is too little room even with no failure"
-	case 1:
+	switch {
+	case r.Counterexample != nil && len(r.Counterexample.Failed) == 0:
+		q.fatal = "a replica already has no place"
+	case r.Reserve == 1:
 		q.fatal = "the loss of one node can be fatal"
 	}
 	q.groups = groupsWith(r.Verdict, r.Groups)
@@ -71,11 +71,11 @@ func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	return p.flush()
 }
 
-// groupsWith names the groups that have a verdict. It is empty if the cluster is one group.
+// groupsWith names the groups that have a verdict. It is empty if that would not say where to look.
 func groupsWith(verdict failover.Verdict, groups []failover.Group) string {
 	having := slices.DeleteFunc(slices.Clone(groups), func(g failover.Group) bool { return g.Verdict != verdict })
 	switch {
-	case len(groups) < 2:
+	case len(groups) < 2, len(having) == 1 && len(having[0].Nodes) == 0:
 		return ""
 	case len(having) == 1:
 		return having[0].Name

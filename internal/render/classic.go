@@ -25,7 +25,7 @@ func ClassicState(c *failover.Classic, exact failover.Verdict) string {
 func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup bool) {
 	title := "Classic checks:"
 	if worstGroup {
-		title = "Classic checks, worst group:"
+		title = "Classic checks, where they do worst:"
 	}
 	by := map[failover.Result][]string{}
 	for i, result := range []failover.Result{c.SlotSimple, c.SlotFull, c.ProofSimple, c.ProofFull} {
@@ -35,8 +35,8 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 	switch passed := by[failover.Pass]; {
 	case len(passed) == 0:
 		results = "none passes"
-	case len(by[failover.Fail]) == 0:
-		results = "none fails"
+	case len(by) == 1:
+		results = "all four pass"
 	default:
 		results = join(passed) + agree(len(passed), " passes", " pass")
 	}

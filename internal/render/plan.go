@@ -202,7 +202,7 @@ func (p planPage) failover() {
 		}
 		return fmt.Sprintf("%s before, %s after", before, after)
 	}
-	if len(p.Steps) == 0 {
+	if len(p.Steps) == 0 && !slices.ContainsFunc(f.Groups, func(g plan.FailoverGroup) bool { return g.Before != g.After }) {
 		verdicts = func(_, after failover.Verdict) string { return string(after) }
 	}
 	look := lookOf(f.After)

@@ -19,13 +19,13 @@ func Tolerance(s Screen, c *cluster.Cluster, r *failover.ToleranceReport, verdic
 	case r.Failures < 0 && r.Exact:
 		answer = "The cluster is short even with no failure."
 	case r.Failures <= 0 && !r.Exact:
-		answer = "It is not proved that the cluster tolerates any failure."
+		answer = fmt.Sprintf("It is not proved that the cluster tolerates any failure, and it tolerates at most %s.", number(r.AtMost))
 	case r.Failures == 0:
 		answer = "The cluster tolerates no node failure."
 	case r.Exact:
 		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and no more.", anyNodes(r.Failures))
 	default:
-		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and perhaps more.", anyNodes(r.Failures))
+		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and at most %s.", anyNodes(r.Failures), number(r.AtMost))
 	}
 	p.hang(0, lookOf(verdict).mark(), strong.of(answer), plain.f("Its reserve is %d.", c.Settings.FailuresToSurvive()))
 	next := r.Next

@@ -12,14 +12,10 @@ import (
 
 // Lack is something that a group is short of, however its replicas are moved.
 type Lack struct {
-	// Group is an index of [Risk.Groups].
-	Group int
-	Kind  LackKind
+	Kind LackKind
 	// Metric and Amount are the column and the units that are missing, unless nodes are.
 	Metric int
 	Amount int64
-	// Replica is the one at fault, if there is one.
-	Replica int32
 	// Text says it in a sentence with no capital and no full stop.
 	Text string
 }
@@ -36,24 +32,17 @@ const (
 	LackCluster                  // the cluster has too few nodes, or votes, to go on at all
 )
 
-// Missing lists what the groups provably lack, however replicas are moved: for each, the sums that
-// fall short and one replica for each other kind of lack. Nothing is proved of a group with a node
-// whose room is not known.
-func (c *Checker) Missing(layout rule.Layout) (lacks []Lack) {
+// Missing lists what each group provably lacks, however replicas are moved: the sums that fall short,
+// and one replica for each other kind of lack. Nothing is proved of a group with a node whose room is
+// not known.
+func (c *Checker) Missing(layout rule.Layout) [][]Lack {
 	c.look(layout)
-	blackout := c.anyBlackout()
+	lacks, blackout := make([][]Lack, len(c.groups)), c.anyBlackout()
 	for i := range c.groups {
-		g := &c.groups[i]
-		if blackout != nil {
-			lacks = append(lacks, Lack{Group: i, Kind: LackCluster, Text: blackout.Cause.Text})
-			continue
-		}
-		if len(g.unsure) > 0 {
-			continue
-		}
-		for _, lack := range append(c.partitionLacks(g), c.sumLacks(g)...) {
-			lack.Group = i
-			lacks = append(lacks, lack)
+		if g := &c.groups[i]; blackout != nil {
+			lacks[i] = []Lack{{Kind: LackCluster, Text: blackout.Cause.Text}}
+		} else if len(g.unsure) == 0 {
+			lacks[i] = append(c.partitionLacks(g), c.sumLacks(g)...)
 		}
 	}
 	return lacks
@@ -173,7 +162,7 @@ func (c *Checker) lackOfReplicas(partition int32) (Lack, bool) {
 		needed = 2
 	}
 	text := fmt.Sprintf("%s has %s and needs %d", c.m.Name(p.First), rule.Count(h.members(), "replica"), needed)
-	return Lack{Kind: LackReplicas, Replica: p.First, Text: text}, true
+	return Lack{Kind: LackReplicas, Text: text}, true
 }
 
 // holders counts the nodes of a partition's pool that could hold a size if they were empty. It
@@ -229,14 +218,14 @@ func (c *Checker) lackOfNodes(partition int32) (Lack, bool) {
 	}
 	if len(able)+len(small) < needs {
 		text := fmt.Sprintf("%s may run on %s and needs %d", name, rule.Count(len(able)+len(small), "node"), needs)
-		return Lack{Kind: LackNodes, Replica: p.First, Text: text}, true
+		return Lack{Kind: LackNodes, Text: text}, true
 	}
 	nearest := slices.MinFunc(small, func(a, b int32) int { return cmp.Compare(c.excess(size, c.limitOf(a)), c.excess(size, c.limitOf(b))) })
 	limit, d := c.limitOf(nearest), 0
 	for size[d] <= limit[d] {
 		d++
 	}
-	lack := Lack{Kind: LackSize, Replica: p.First, Metric: c.dims[d].metric, Amount: size[d] - limit[d]}
+	lack := Lack{Kind: LackSize, Metric: c.dims[d].metric, Amount: size[d] - limit[d]}
 	lack.Text = fmt.Sprintf("%s fits on %s and needs %d: %s is short of %s by %s even when empty", name, rule.Count(len(able), "node"),
 		needs, c.m.Cluster.Nodes[nearest].Name, c.m.Metrics[lack.Metric].Name, c.m.Format(lack.Metric, lack.Amount))
 	return lack, true

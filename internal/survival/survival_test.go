@@ -196,11 +196,12 @@ func TestNoMovesCureWhatIsMissing(t *testing.T) {
 		m := compile(t, seeded(seed))
 		c, rng := New(m, m.Cluster.Settings.FailuresToSurvive()), rand.New(rand.NewPCG(seed, 4))
 		lacks, layout := c.Missing(m.Start), slices.Clone(m.Start)
-		for try := 0; try < 20 && len(lacks) > 0; try++ {
-			risk := c.Assess(t.Context(), layout)
-			for _, lack := range lacks {
-				if kinds[lack.Kind] = true; risk.Groups[lack.Group].Verdict == Survives {
-					t.Fatalf("seed %d: %v survives though %s", seed, layout, lack.Text)
+		for try := 0; try < 20 && len(slices.Concat(lacks...)) > 0; try++ {
+			for group, risk := range c.Assess(t.Context(), layout).Groups {
+				for _, lack := range lacks[group] {
+					if kinds[lack.Kind] = true; risk.Verdict == Survives {
+						t.Fatalf("seed %d: %v survives though %s", seed, layout, lack.Text)
+					}
 				}
 			}
 			moveWhereItFits(c, layout, rng)
@@ -234,7 +235,7 @@ func TestMissingSaysWhatAndHowMuch(t *testing.T) {
 		"{name: s, stateful: true, load: {memory: 1Gi}, placement: [a]}": "s has 1 replica and needs 2",
 	} {
 		m := parse(t, nodes+"services: ["+services+"]")
-		if lacks := New(m, 1).Missing(m.Start); len(lacks) != 1 || lacks[0].Text != want {
+		if lacks := slices.Concat(New(m, 1).Missing(m.Start)...); len(lacks) != 1 || lacks[0].Text != want {
 			t.Errorf("%s: got %+v, want %s", services, lacks, want)
 		}
 	}
@@ -245,7 +246,7 @@ func TestNothingIsMissingForReplicasThatWouldNotRestart(t *testing.T) {
 settings: {rules: {onePerNode: soft}}
 nodes: [{name: a, capacity: {memory: 9}, state: paused}, {name: b, capacity: {memory: 9}}]
 services: [{name: s, replicas: 3, load: {memory: 1}, placement: [a, a]}]`)
-	if lacks := New(m, 1).Missing(m.Start); len(lacks) > 0 {
+	if lacks := slices.Concat(New(m, 1).Missing(m.Start)...); len(lacks) > 0 {
 		t.Errorf("got %+v", lacks)
 	}
 }
