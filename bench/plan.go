@@ -97,4 +97,3 @@ func (b *bench) optimum() ([]row, error) {
 	}
 	return []row{{"`plan` beside brute force, 1,000 clusters of 2 to 4 nodes and 5 to 8 VMs", fmt.Sprintf("optimal in %.1f%%", share[0][0])}}, nil
 }
-
