@@ -256,18 +256,23 @@ func TestAPlanThatWouldNowSpendTheReserveIsStale(t *testing.T) {
 	}
 }
 
+func drawWorld(t *rapid.T) *world {
+	var file strings.Builder
+	file.WriteString("settings: {reserve: 0}\nnodes:\n")
+	for node := range 4 {
+		fmt.Fprintf(&file, "  - {name: n%d, capacity: {m: 100}}\n", node)
+	}
+	file.WriteString("services:\n")
+	for i := range rapid.IntRange(2, 12).Draw(t, "services") {
+		fmt.Fprintf(&file, "  - {name: s%d, load: {m: %d}, placement: [n%d]}\n", i, rapid.IntRange(5, 45).Draw(t, "load"), rapid.IntRange(0, 2).Draw(t, "node"))
+	}
+	return newWorld(file.String())
+}
+
 // However a run is cut short, the same plan again finishes it, with each step made exactly once.
 func TestRunningAgainFinishesAPlan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		file := "settings: {reserve: 0}\nnodes:\n"
-		for node := range 4 {
-			file += fmt.Sprintf("  - {name: n%d, capacity: {m: 100}}\n", node)
-		}
-		file += "services:\n"
-		for i := range rapid.IntRange(2, 12).Draw(t, "services") {
-			file += fmt.Sprintf("  - {name: s%d, load: {m: %d}, placement: [n%d]}\n", i, rapid.IntRange(5, 45).Draw(t, "load"), rapid.IntRange(0, 2).Draw(t, "node"))
-		}
-		w := newWorld(file)
+		w := drawWorld(t)
 		made, err := plan.Make(t.Context(), w.cluster, plan.Options{})
 		if err != nil || len(made.Steps) == 0 {
 			t.Skip(err)

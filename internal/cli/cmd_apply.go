@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
@@ -83,19 +81,8 @@ func (o *applyOptions) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// untilInterrupted ends a context at the first Ctrl-C or SIGTERM. A second one ends the process.
-func untilInterrupted(ctx context.Context) (context.Context, func()) {
-	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	ctx, cancel := context.WithCancelCause(ctx)
-	context.AfterFunc(signalled, func() {
-		cancel(errors.New("interrupted"))
-		stop()
-	})
-	return ctx, stop
-}
-
 func runApply(ctx context.Context, p Process, opts *applyOptions, sources []string) error {
-	ctx, stop := untilInterrupted(ctx)
+	ctx, stop := cancelOnSignal(ctx, func() { os.Exit(exitNo) })
 	defer stop()
 	live, err := source.Open(sources, opts.sourceOptions(p))
 	if err != nil {

@@ -28,7 +28,16 @@ func Random(seed uint64) *cluster.Cluster {
 	if g.sometimes(0.3) {
 		g.addTopology()
 	}
+	g.addPreferredNodes()
 	return g.Cluster
+}
+
+func (g *generator) addPreferredNodes() {
+	for i := range g.Services {
+		if s := &g.Services[i]; s.Replicas != cluster.OnEveryNode && s.Prefer == "" && g.sometimes(0.06) {
+			s.PreferredNodes = map[string]int{"n0": g.IntN(2), pick(g, g.Nodes...).Name: 1}
+		}
+	}
 }
 
 type generator struct {

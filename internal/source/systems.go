@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,11 +25,11 @@ type system struct {
 
 // detect finds the system whose saved file this is, if any.
 func (in *input) detect() *system {
-	// Of a cluster file's keys, only `nodes` starts other files too.
-	if key := in.firstKey(); isClusterKey(key) && key != "nodes" {
+	// Of a cluster file's keys, only `nodes` starts other files too, and those are JSON.
+	head := in.textHead()
+	if key := in.firstKey(); isClusterKey(key) && (key != "nodes" || !bytes.Contains(head, []byte(`"nodes"`))) {
 		return nil
 	}
-	head := in.textHead()
 	for _, s := range systems() {
 		if s.detect != nil && s.detect(head) {
 			return &s

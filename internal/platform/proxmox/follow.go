@@ -52,7 +52,7 @@ func (t *trip) poll(ctx context.Context, look look) error {
 		case err == nil && seen.over:
 			return nil
 		case err != nil && ctx.Err() == nil && time.Since(lastReply) > t.patience.silence:
-			return t.unfinished(fmt.Errorf("Proxmox stopped answering: %w", err))
+			return t.unfinished(fmt.Errorf("the API stopped answering: %w", err))
 		case time.Since(lastBusy) > t.patience.settling:
 			return t.unfinished(fmt.Errorf("still %s after %s", status, t.patience.settling))
 		case err == nil && seen.status != status:

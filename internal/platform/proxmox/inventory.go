@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"slices"
 	"strconv"
@@ -183,10 +184,11 @@ func (inv *inventory) addStorage(r row) {
 
 func (inv *inventory) addGuest(r row) error {
 	g := &guest{row: r, kind: r.text("type"), node: inv.nodeNamed(r.text("node"))}
-	g.id = cmp.Or(r.text("vmid"), strings.TrimPrefix(r.text("id"), g.kind+"/"))
-	if _, err := strconv.ParseUint(g.id, 10, 32); err != nil {
+	id, err := strconv.ParseFloat(cmp.Or(r.text("vmid"), strings.TrimPrefix(r.text("id"), g.kind+"/")), 64)
+	if err != nil || id < 0 || id > math.MaxInt32 || id != math.Trunc(id) {
 		return faultAt(r, "the guest has no `vmid` that is a whole number")
 	}
+	g.id = strconv.Itoa(int(id))
 	if inv.byID[g.id] != nil {
 		return faultAt(r, "guest %s is listed twice", g.id)
 	}

@@ -270,6 +270,14 @@ func TestAGuestThatMovesWhileItIsRead(t *testing.T) {
 	wantEqual(t, fmt.Sprint(s.Placement[0].Node, s.Unmodelled), "pve2[]")
 }
 
+func TestAGuestKeepsItsNameWhenItsNodeFails(t *testing.T) {
+	l, server := connect(t, lab(&fake.Guest{Name: "db"}))
+	for range 3 {
+		wantEqual(t, must(l.Read(t.Context())).Cluster.Services[0].Name, "db")
+		server.Do(func(c *fake.Cluster) { c.Nodes[0].Offline = true })
+	}
+}
+
 func TestAWeakTokenGetsNoAnswer(t *testing.T) {
 	for want, weaken := range map[string]func(*fake.Cluster){
 		"VM.Audit on /vms":            func(c *fake.Cluster) { c.Privileges = []string{"Sys.Audit", "Datastore.Audit"} },

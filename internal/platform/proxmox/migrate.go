@@ -38,11 +38,11 @@ func (inv *inventory) vet(step plan.Step) (*guest, error) {
 	case inv.noQuorum:
 		return nil, errors.New("the cluster has lost its quorum")
 	case step.Action != plan.Move:
-		return nil, fmt.Errorf("Ballast only migrates guests, and this step would %s one", step.Action)
+		return nil, fmt.Errorf("guests are only migrated, and this step would %s one", step.Action)
 	case i < 0:
-		return nil, errors.New("Proxmox has no such guest")
+		return nil, errors.New("there is no such guest")
 	case from == nil || to == nil:
-		return nil, errors.New("Proxmox has no such node")
+		return nil, errors.New("there is no such node")
 	case from.down:
 		return nil, fmt.Errorf("%s is down, and only the HA manager or an administrator can take a guest from it", from.name)
 	case to.down || to.maintenance:
@@ -139,7 +139,7 @@ func (t *trip) prepareVM(ctx context.Context, form url.Values) error {
 	case len(devices) > 0:
 		return fmt.Errorf("it uses %s on %s", rule.List(devices), t.step.From)
 	case len(objections) > 0:
-		return fmt.Errorf("Proxmox does not allow %s: %s", t.step.To, rule.List(objections))
+		return fmt.Errorf("%s is not allowed by Proxmox: %s", t.step.To, rule.List(objections))
 	case !check.flag("running"):
 		return nil
 	}

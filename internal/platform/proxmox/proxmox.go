@@ -21,6 +21,7 @@ func Open(address string, opts platform.Options) (platform.Platform, error) {
 type live struct {
 	api      *client
 	opts     platform.Options
+	names    nameCache
 	configs  configCache
 	patience patience
 }

@@ -52,7 +52,7 @@ func (r row) amount(key string) float64 {
 	return n
 }
 
-func (r row) flag(key string) bool { return isTrue(r.text(key)) }
+func (r row) flag(key string) bool { return isTrue(r.text(key)) || r.amount(key) == 1 }
 
 // flagOn is for a flag that is on by default.
 func (r row) flagOn(key string) bool { return !r.has(key) || r.flag(key) }

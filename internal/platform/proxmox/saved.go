@@ -15,7 +15,7 @@ import (
 // which [Read] has advice.
 func Detect(head []byte) bool {
 	const (
-		start = `^\s*(\[|\{\s*"(data|success|total)"|(---\s*)?- |[┌+][─-]|id +type )`
+		start = `^(\s|//.*|/\*(?s:.*?)\*/|#.*)*(\[|\{(\s|//.*)*"(data|success|total)"|(---\s*)?- |[┌+][─-]|id +type )`
 		mark  = `\b(node|qemu|lxc|storage)\\?/[\w.-]+|\bvmid"?\s*:|\btype"?\s*:\s*"?(node|qemu|lxc)\b`
 		field = `\b(maxmem|maxdisk|vmid|status)\b`
 	)

@@ -57,6 +57,7 @@ func TestEveryFormOfAListGivesTheSame(t *testing.T) {
 	want := must(readSaved(platform.Options{}, savedList))
 	for _, texts := range [][]string{
 		{`{"data":` + savedList + "}"},
+		{"// pve1\n" + strings.NewReplacer(`"vmid": 1`, `"vmid": 1.0`, `"template": 1`, `"template": 1.0`).Replace(savedList)},
 		{"\uFEFF" + strings.NewReplacer("\n", "\r\n", "/", `\/`).Replace(savedList)},
 		{"---" + strings.NewReplacer("\n", "\n- ", "},", "}").Replace(savedNodes+savedGuests)},
 		{"[" + savedGuests + "]", "[" + savedNodes + "]"},

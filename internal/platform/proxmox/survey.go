@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // survey reads all that bears on where guests may run. Of the guests named, nothing is taken from
@@ -22,6 +24,7 @@ func (l *live) survey(ctx context.Context, afresh ...string) (*inventory, error)
 	if err != nil {
 		return nil, err
 	}
+	l.names.fill(list)
 	inv, err := readResources(list)
 	if err != nil {
 		return nil, fmt.Errorf("/cluster/resources: %w", err)
@@ -37,6 +40,28 @@ func (l *live) survey(ctx context.Context, afresh ...string) (*inventory, error)
 		}
 	}
 	return inv, nil
+}
+
+// nameCache keeps a guest's name, which files may refer to, once its node is down and the list no
+// longer has it.
+type nameCache struct {
+	mu   sync.Mutex
+	byID map[string]document.Value
+}
+
+func (c *nameCache) fill(list row) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	names := map[string]document.Value{}
+	for i, r := range list.items() {
+		if name, known := c.byID[r.text("id")]; known && r.text("status") == "unknown" && !r.has("name") {
+			list.Items[i].Items = append(list.Items[i].Items, name)
+		}
+		if name := list.Items[i].Get("name"); name != nil {
+			names[r.text("id")] = *name
+		}
+	}
+	c.byID = names
 }
 
 func (l *live) readQuorum(ctx context.Context, inv *inventory) error {
