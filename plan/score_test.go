@@ -225,13 +225,7 @@ func TestBoundsHoldForEveryArrangement(t *testing.T) {
 				if c.Services[0].MoveCost == cluster.CostPinned && layout[0] != b.Start[0] {
 					return
 				}
-				var moved float64
-				for replica := range layout {
-					if layout[replica] != b.Start[replica] {
-						moved += float64(b.LoadOf(int32(replica), false)[in.metric])
-					}
-				}
-				levels := b.pools.levels(&in, b.Loads(layout))
+				levels, moved := b.pools.levels(&in, b.Loads(layout)), loadMoved(b.Model, layout, in.metric)
 				if spreadOf(levels) < spread.Floor-1e-9 || deviation(levels) <= reached && moved < spread.LeastMoved-1e-9 {
 					t.Fatalf("seed %d: %v has spread %g and moves %g, which beats %+v", seed, layout, spreadOf(levels), moved, spread)
 				}
@@ -241,4 +235,13 @@ func TestBoundsHoldForEveryArrangement(t *testing.T) {
 	if useful < 10 {
 		t.Errorf("only %d bounds say anything", useful)
 	}
+}
+
+func loadMoved(m *rule.Model, layout rule.Layout, metric int) (moved float64) {
+	for replica := range layout {
+		if layout[replica] != m.Start[replica] {
+			moved += float64(m.LoadOf(int32(replica), false)[metric])
+		}
+	}
+	return moved
 }
