@@ -156,10 +156,7 @@ func (a *agent) converse(ctx context.Context) error {
 				a.Log.Info("connected", "node", a.Name)
 			}
 			if !met {
-				close(a.met)
-			}
-			if !met && a.Connected != nil {
-				a.Connected()
+				a.meet()
 			}
 			retry, met, complained = firstRetry, true, ""
 		case a.isFinal(err):
@@ -175,14 +172,20 @@ func (a *agent) converse(ctx context.Context) error {
 	return nil
 }
 
-// isFinal reports whether to give up. While replicas run, only a successor is reason to: a refusal
+func (a *agent) meet() {
+	if close(a.met); a.Connected != nil {
+		a.Connected()
+	}
+}
+
+// isFinal reports whether to give up. While anything runs, only a successor is reason to: a refusal
 // may come from a server that was started on the wrong folder.
 func (a *agent) isFinal(err error) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	status := api.StatusOf(err)
 	refused := errors.Is(err, api.ErrUntrusted) || status >= http.StatusBadRequest && status < http.StatusTooManyRequests
-	return status == http.StatusGone || refused && len(a.replicas) == 0
+	return status == http.StatusGone || refused && len(a.replicas) == 0 && a.worker.Idle()
 }
 
 func (a *agent) join(ctx context.Context) error {

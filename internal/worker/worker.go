@@ -88,6 +88,13 @@ func Open(cfg Config) (*Worker, error) {
 // Memory is what tasks hold, as of the last sample.
 func (w *Worker) Memory() int64 { return w.memory.Load() }
 
+// Idle reports whether no task runs, and no result waits to be reported.
+func (w *Worker) Idle() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.attempts) == 0
+}
+
 // Run reports and follows orders from when the node has joined. When the context ends it stops its
 // tasks, and returns once they have ended.
 func (w *Worker) Run(ctx context.Context, joined <-chan struct{}) error {
