@@ -146,11 +146,14 @@ func (r *reader) addXML(root element) {
 
 func (r *reader) addJSON(top element) {
 	schema := strings.ToLower(top.get("$schema").Text)
+	// A resource may have been copied out of its template.
+	if top.get("resources").exists() || top.get("type").exists() {
+		top.expand = (&template{top: top, known: map[string]element{}}).expand
+	}
 	switch {
 	case strings.Contains(schema, "deploymentparameters"):
 		r.deploymentValues = append(r.deploymentValues, top.get("parameters").items()...)
 	case top.get("resources").exists():
-		top.expand = (&template{top: top, known: map[string]element{}}).expand
 		if !r.addResources(top) {
 			top.failf("the template deploys no resource of type Microsoft.ServiceFabric/clusters or managedClusters")
 		}

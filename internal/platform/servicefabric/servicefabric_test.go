@@ -126,6 +126,7 @@ func TestFaultsHaveAPlaceAndACause(t *testing.T) {
 		"not well formed":                                               {arm("[add(1,]")},
 		"should be a whole number from 0 to 100000":                     {arm("1e9")},
 		"f1 lists nodes too":                                            {arm("1"), arm("2")},
+		"f1:1: cannot work out [variables('n')]":                        {`{"type": "Microsoft.ServiceFabric/managedClusters/nodeTypes", "name": "t", "properties": {"vmInstanceCount": "[variables('n')]"}}`},
 		"deploys no resource":                                           {`{"resources": []}`},
 		"f1:2: the manifest declares no parameter x":                    {app("[x]")},
 		"f1:2: InstanceCount has no value":                              {app("[n]")},
