@@ -132,7 +132,13 @@ func (p *planner) polish(ctx context.Context, phase Phase, s *search.State, pass
 		return
 	}
 	mark := s.Mark()
-	s.Improve(ctx, search.Effort{Steps: min(movable*int64(s.Bins)*stepsPerChoice, mostPolishSteps)})
+	choices := float64(movable) * float64(s.Bins)
+	steps := choices * stepsPerChoice
+	if phase == PhaseBalance {
+		// Many arrangements come close to the most even one, and ever more of them with size.
+		steps = max(steps, 2*choices*choices*choices)
+	}
+	s.Improve(ctx, search.Effort{Steps: int64(min(steps, mostPolishSteps))})
 	if s.Mark() > mark && (!passes() || !p.reachable(phase, s)) {
 		s.Rewind(mark)
 	}
