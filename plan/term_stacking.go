@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"math"
+
+	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/search"
+)
+
+// unstacked keeps balancing from gathering replicas that may share a node, which would have one
+// failure take them all. A node may gain one if it then has no more than its share of them, or no
+// more than the node that it leaves had.
+type unstacked struct {
+	*rule.Model
+	state *search.State
+	// totals holds a row for each class that needs one: the usable capacity of all its nodes.
+	totals map[int32][]float64
+}
+
+func newUnstacked(m *rule.Model, s *search.State) unstacked {
+	t := unstacked{m, s, map[int32][]float64{}}
+	for i := range m.Partitions {
+		p := &m.Partitions[i]
+		if !m.Cluster.Services[p.Service].ShareNodes || t.totals[p.Class] != nil {
+			continue
+		}
+		t.totals[p.Class] = make([]float64, len(m.Metrics))
+		for _, node := range homes(&m.Classes[p.Class]) {
+			for metric, usable := range m.Row(m.Usable, node) {
+				t.totals[p.Class][metric] += float64(usable)
+			}
+		}
+	}
+	return t
+}
+
+func (t unstacked) Allows(m *search.Move) bool {
+	if len(t.totals) == 0 {
+		return true
+	}
+	for _, shift := range m.Shifts {
+		if !t.Service(shift.Item).ShareNodes || shift.To == t.state.Home[shift.Item] {
+			continue
+		}
+		p := t.Partition(shift.Item)
+		var left, joined float64
+		for replica := p.First; replica < p.End; replica++ {
+			if t.state.At[replica].Bin == shift.From.Bin {
+				left++
+			}
+			if m.Spot(replica).Bin == shift.To.Bin {
+				joined++
+			}
+		}
+		if joined > left && joined > math.Ceil(float64(p.Want)*t.share(shift.Item, shift.To.Bin)-1e-9) {
+			return false
+		}
+	}
+	return true
+}
+
+// share is a node's part of the room that a replica's service has, in the metric where that is most.
+func (t unstacked) share(replica, node int32) (share float64) {
+	totals := t.totals[t.Partition(replica).Class]
+	for metric, load := range t.LoadOf(replica, false) {
+		if load > 0 && totals[metric] > 0 {
+			share = max(share, float64(t.Row(t.Usable, node)[metric])/totals[metric])
+		}
+	}
+	return share
+}
