@@ -80,6 +80,22 @@ func TestWhatIsNoAPIServerIsNotTakenForAnEmptyCluster(t *testing.T) {
 	}
 }
 
+func TestTheWebhookListensWhereItIsTold(t *testing.T) {
+	port, err := freePort()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for given, want := range map[string]string{":" + port: "127.0.0.1:" + port, "localhost:0": "localhost:"} {
+		w, err := startWebhook("127.0.0.1", given)
+		if err != nil || !strings.HasPrefix(w.address, want) || w.server.Close() != nil {
+			t.Errorf("%s: got %+v, %v", given, w, err)
+		}
+	}
+	if _, err := startWebhook("127.0.0.1", "8443"); !strings.Contains(fmt.Sprint(err), "HOST:PORT") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestKubeconfigFaultsAreNamedWithoutCredentials(t *testing.T) {
 	good := kubeconfigFor("https://127.0.0.1:1")
 	for _, c := range []struct{ address, config, want string }{

@@ -271,7 +271,9 @@ func TestRolesAreEnoughAndNoMore(t *testing.T) {
 		t.Errorf("a user who may only read acts with %v", err)
 	}
 	for _, wanted := range []right{
-		{Verb: "get", Resource: "secrets"}, {Verb: "delete", Resource: "pods", Namespace: s.namespace}, {Verb: "patch", Resource: "nodes"},
+		{Verb: "get", Resource: "secrets"},
+		{Verb: "delete", Resource: "pods", Namespace: s.namespace},
+		{Verb: "patch", Resource: "nodes"},
 		{Verb: "create", Resource: "pods", Namespace: s.namespace},
 	} {
 		if s.live.require(t.Context(), wanted, "") == nil {

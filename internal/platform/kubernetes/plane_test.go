@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -41,8 +42,8 @@ var (
 
 func TestMain(m *testing.M) {
 	code := m.Run()
-	for i := len(shared.stops) - 1; i >= 0; i-- {
-		shared.stops[i]()
+	for _, stop := range slices.Backward(shared.stops) {
+		stop()
 	}
 	os.Exit(code)
 }
@@ -183,8 +184,8 @@ func (p *plane) kubeconfig(user string) string {
 	return filepath.Join(p.dir, strings.ReplaceAll(user, ":", "-")+".json")
 }
 
-func (p *plane) options(user string, environ ...string) platform.Options {
-	return platform.Options{Environ: append(environ, "KUBECONFIG="+p.kubeconfig(user))}
+func (p *plane) options(user string) platform.Options {
+	return platform.Options{Environ: []string{"KUBECONFIG=" + p.kubeconfig(user)}}
 }
 
 func (p *plane) launch(program string, args ...string) error {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
@@ -22,8 +21,8 @@ type podObject struct {
 	Metadata struct {
 		meta
 		UID                  string     `json:"uid"`
-		Created              time.Time  `json:"creationTimestamp"`
-		DeletionTimestamp    *time.Time `json:"deletionTimestamp"`
+		Created              timestamp  `json:"creationTimestamp"`
+		DeletionTimestamp    *timestamp `json:"deletionTimestamp"`
 		DeletionGraceSeconds int64      `json:"deletionGracePeriodSeconds"`
 		Owners               []owner    `json:"ownerReferences"`
 		Annotations          struct {
@@ -110,7 +109,7 @@ type containerStatus struct {
 		Terminated *struct {
 			ExitCode   int       `json:"exitCode"`
 			Reason     string    `json:"reason"`
-			FinishedAt time.Time `json:"finishedAt"`
+			FinishedAt timestamp `json:"finishedAt"`
 		} `json:"terminated"`
 	} `json:"state"`
 }

@@ -87,7 +87,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"[\n" + strings.Replace(oneNode, "8Gi", "8 gigs", 1) + "]":     `f:2: Node "a": "status.allocatable.memory": expected a quantity`,
 		strings.Replace(onePod, `"1"`, `"1e-999999999"`, 1):            "expected a quantity",
 		strings.Replace(onePod, `"1"`, `"-1"`, 1):                      "not negative",
-		strings.Replace(onePod, `"a"`, `7`, 1):                         `"spec.nodeName" has the wrong type`,
+		strings.Replace(onePod, `"a"`, `7`, 1):                         `"spec.nodeName": expected text`,
 		strings.Replace(onePod, "containers", "Containers", 1):         "it has no spec.containers",
 		strings.Replace(oneNode, `"name": "a"`, "", 1):                 "it has no metadata.name",
 		oneNode + strings.Replace(oneNode, "8Gi", "9Gi", 1):            "the two differ",

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,8 +97,8 @@ func (t podTerm) String() string {
 	if !t.pods.Empty() {
 		text += " with " + t.pods.String()
 	}
-	for _, name := range t.namespaces {
-		text += " in " + name
+	if len(t.namespaces) > 0 {
+		text += " in " + strings.Join(t.namespaces, " or ")
 	}
 	if _, selects := t.among.Requirements(); selects {
 		text += " in namespaces [" + t.among.String() + "]"

@@ -106,7 +106,8 @@ func eviction(p *pod) request {
 		Options    map[string]map[string]string `json:"deleteOptions"`
 	}
 	return send(http.MethodPost, p.path()+"/eviction", object{
-		"policy/v1", "Eviction", map[string]string{"name": p.Name, "namespace": p.Namespace},
+		"policy/v1", "Eviction",
+		map[string]string{"name": p.Name, "namespace": p.Namespace},
 		map[string]map[string]string{"preconditions": {"uid": p.uid}},
 	})
 }

@@ -66,9 +66,9 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
-func (s *stage) open(user string, environ ...string) *Live {
+func (s *stage) open(user string) *Live {
 	s.Helper()
-	opened, err := Open("kubernetes://", s.options(user, environ...))
+	opened, err := Open("kubernetes://", s.options(user))
 	s.must(err)
 	return opened.(*Live)
 }

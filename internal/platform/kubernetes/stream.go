@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -259,7 +260,22 @@ func decode[T any](raw []byte, into *T) error {
 	if errors.Is(err, errQuantity) {
 		return fmt.Errorf("%.200q: %w", field, errQuantity)
 	}
-	return fmt.Errorf("%.200q has the wrong type of value (text such as true or 1 needs quotes)", field)
+	return fmt.Errorf("%.200q: expected %s", field, describe(fault.GoType))
+}
+
+func describe(t reflect.Type) string {
+	switch {
+	case t == nil:
+	case t.Kind() == reflect.String:
+		return "text, in quotes"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.Slice:
+		return "a list"
+	case t.ConvertibleTo(reflect.TypeFor[int]()):
+		return "a whole number"
+	}
+	return "a map of keys and values"
 }
 
 var errQuantity = errors.New("expected a quantity that is not negative, such as 500m or 4Gi")

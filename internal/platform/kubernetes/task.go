@@ -101,11 +101,12 @@ func (a *attempt) await(ctx context.Context, w *podWatch, stop <-chan struct{}, 
 // start finds the attempt's Pod or makes it. It returns an outcome if there is to be none.
 func (a *attempt) start(ctx context.Context, stop <-chan struct{}) (*dispatch.Outcome, error) {
 	object, err := fetch[podObject](ctx, a.client, get(a.pod.path(), nil))
-	if err == nil {
-		a.began = object.Metadata.Created
-	} else if statusOf(err) == http.StatusNotFound && isClosed(stop) {
+	switch absent := statusOf(err) == http.StatusNotFound; {
+	case err == nil:
+		a.began = object.Metadata.Created.time()
+	case absent && isClosed(stop):
 		return &dispatch.Outcome{State: dispatch.Cancelled}, nil
-	} else if statusOf(err) == http.StatusNotFound {
+	case absent:
 		a.began = time.Now()
 		object, err = fetch[podObject](ctx, a.client, a.creation())
 		// A full quota may have room later. No other refusal will change.

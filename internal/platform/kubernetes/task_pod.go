@@ -63,7 +63,7 @@ func (a *attempt) creation() request {
 	r := send(http.MethodPost, podsPath(a.pod.Namespace), "")
 	r.body, _ = json.Marshal(corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Name: a.pod.Name, Finalizers: []string{finalizer}, Labels: map[string]string{runLabel: slug(a.Order.Run)},
-		Annotations: map[string]string{"ballast/attempt": a.AttemptID.String(), "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+		Annotations: map[string]string{"ballast/attempt": a.String(), "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
 	}})
 	return r
 }
@@ -96,6 +96,14 @@ func resources(load dispatch.Load) corev1.ResourceList {
 	}
 }
 
+// timestamp is parsed only for tasks, so a saved pod's may have been blanked in any way.
+type timestamp string
+
+func (t timestamp) time() time.Time {
+	parsed, _ := time.Parse(time.RFC3339, string(t)) // zero if it is not set
+	return parsed
+}
+
 // taskState is how the Pod of a task stands.
 type taskState struct {
 	exitCode *int
@@ -116,7 +124,7 @@ func (o *podObject) taskState() (s taskState) {
 	var finished time.Time
 	for _, c := range o.Status.Containers {
 		if end := c.State.Terminated; c.Name == containerName && end != nil {
-			s.exitCode, s.reason, finished = &end.ExitCode, end.Reason, end.FinishedAt
+			s.exitCode, s.reason, finished = &end.ExitCode, end.Reason, end.FinishedAt.time()
 		} else if c.Name == containerName {
 			s.waiting = c.State.Waiting.Reason
 		}
@@ -126,7 +134,7 @@ func (o *podObject) taskState() (s taskState) {
 	}
 	if m.DeletionTimestamp != nil {
 		// The kubelet takes the grace period to zero when the containers have stopped.
-		s.deleted, s.stopped = m.DeletionTimestamp.Add(-time.Duration(m.DeletionGraceSeconds)*time.Second), m.DeletionGraceSeconds == 0
+		s.deleted, s.stopped = m.DeletionTimestamp.time().Add(-time.Duration(m.DeletionGraceSeconds)*time.Second), m.DeletionGraceSeconds == 0
 		s.disrupted = finished.IsZero() || !finished.Before(s.deleted)
 	}
 	if o.Status.Reason != "" {
