@@ -122,7 +122,7 @@ func (f flagged) Read(ctx context.Context) (*platform.Snapshot, error) {
 		return nil, err
 	}
 	now.Cluster.Settings.Reserve = cmp.Or(f.opts.reserve.count, now.Cluster.Settings.Reserve)
-	return now, drain(now.Cluster, f.opts.drain)
+	return now, f.opts.markDrains(now.Cluster)
 }
 
 // propose makes or reads the plan, and shows it.

@@ -23,7 +23,7 @@ type planOptions struct {
 	drain    []string
 	maxMoves countValue
 	seed     uint64
-	// undrained is the cluster as it was read, if --drain has changed it since.
+	// undrained is the cluster as it was first read, if --drain has changed it since.
 	undrained *cluster.Cluster
 }
 
@@ -88,11 +88,7 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err := spareSources(opts.out, sources); err != nil {
 		return err
 	}
-	if len(opts.drain) > 0 {
-		undrained := *c
-		undrained.Nodes, opts.undrained = slices.Clone(c.Nodes), &undrained
-	}
-	if err := drain(c, opts.drain); err != nil {
+	if err := opts.markDrains(c); err != nil {
 		return err
 	}
 	result, err := opts.makePlan(ctx, p, c)
@@ -115,8 +111,12 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	return err
 }
 
-func drain(c *cluster.Cluster, names []string) error {
-	for _, name := range names {
+func (o *planOptions) markDrains(c *cluster.Cluster) error {
+	if len(o.drain) > 0 && o.undrained == nil {
+		undrained := *c
+		undrained.Nodes, o.undrained = slices.Clone(c.Nodes), &undrained
+	}
+	for _, name := range o.drain {
 		i, err := c.NodeIndex(name)
 		if err != nil {
 			return fmt.Errorf("--drain: %w", err)
