@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -36,6 +37,7 @@ type meter struct {
 // measure samples the machine and the replicas, for the next report to take along.
 func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 	meters := map[*process.Process]meter{}
+	told := telling{loads: &api.Loads{}}
 	for ctx.Err() == nil {
 		running := map[*process.Process]*replica{}
 		ids := map[*replica]uint64{}
@@ -65,10 +67,37 @@ func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 		}
 		meters = next
 		a.mu.Lock()
-		a.loads = loads
+		if a.changes != told.changes || time.Since(told.at) >= api.LoadsEvery || differ(told.loads, loads) {
+			a.loads, told = loads, telling{loads, a.changes, time.Now()}
+		}
 		a.mu.Unlock()
 		sleep(ctx, gap)
 	}
+}
+
+// telling is the loads that were last reported, and the count of changes at the time.
+type telling struct {
+	loads   *api.Loads
+	changes uint64
+	at      time.Time
+}
+
+// differ reports whether a replica's load has changed by too much to wait for the next regular report.
+func differ(before, after *api.Loads) bool {
+	const wobble = 0.2
+	was := make(map[uint64]cluster.Amounts, len(before.Replicas))
+	for _, r := range before.Replicas {
+		was[r.ID] = r.Load
+	}
+	for _, r := range after.Replicas {
+		for metric, amount := range r.Load {
+			old, known := was[r.ID][metric]
+			if slight := metric == api.CPU && max(old, amount) < api.LeastCPU; !known || !slight && math.Abs(amount-old) > wobble*old {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func cores(milli int64) float64 { return float64(milli) / 1000 }

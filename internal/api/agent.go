@@ -39,6 +39,13 @@ func (m *Machine) Node(name string) cluster.Node {
 // CPU is the metric that agents measure in cores.
 const CPU = "cpu"
 
+const (
+	// LeastCPU is the use below which a process counts as idle, as the rest is mostly chance.
+	LeastCPU = 0.05
+	// LoadsEvery is how often an agent reports loads that only wobble.
+	LoadsEvery = 10 * time.Second
+)
+
 // Session is one run of an agent. One with a higher count replaces it.
 type Session struct {
 	Count uint64 `json:"count"`

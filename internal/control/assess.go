@@ -15,8 +15,19 @@ func Assess(ctx context.Context, c *cluster.Cluster) (*failover.Report, *plan.Pl
 	if err != nil {
 		return nil, nil, err
 	}
-	unreserved := *c
-	unreserved.Settings.Reserve = new(0)
-	standing, err := plan.Make(context.WithoutCancel(ctx), &unreserved, plan.Options{Phases: []plan.Phase{}})
+	standing, err := plan.Make(context.WithoutCancel(ctx), withoutReserve(c), plan.Options{Phases: []plan.Phase{}})
 	return report, standing, err
+}
+
+func withoutReserve(c *cluster.Cluster) *cluster.Cluster {
+	view := *c
+	view.Settings.Reserve = new(0)
+	return &view
+}
+
+func replicaCount(c *cluster.Cluster) (replicas int) {
+	for i := range c.Services {
+		replicas += len(c.Services[i].Placement)
+	}
+	return replicas
 }

@@ -20,6 +20,8 @@ type agenda struct {
 	broken bool
 	// stuck is set while only the end of a flight can let a step start.
 	stuck bool
+	// flowing is set while more steps could start than one tick takes.
+	flowing bool
 }
 
 // flight is a running step. Its agenda is nil if an earlier leader started it.
@@ -64,6 +66,7 @@ func (a *agenda) over() bool { return len(a.steps) == 0 }
 // advance starts what it can of an agenda's wave. If that no longer suits the cluster, it empties
 // the agenda and says why.
 func (l *Loop) advance(now time.Time, a *agenda) error {
+	a.flowing = false
 	if a.over() || a.stuck || a.flying > 0 && a.steps[0].Wave != a.wave || l.snapshot() == nil {
 		return nil
 	}
@@ -87,7 +90,8 @@ func (l *Loop) advance(now time.Time, a *agenda) error {
 	for _, step := range starting {
 		l.begin(now, step, a)
 	}
-	a.steps, a.stuck = append(waiting, a.steps[end:]...), len(waiting) > 0 && len(starting) < mostAtOnce
+	a.steps, a.flowing = append(waiting, a.steps[end:]...), len(starting) == mostAtOnce
+	a.stuck = len(waiting) > 0 && !a.flowing
 	return nil
 }
 

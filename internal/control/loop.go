@@ -36,7 +36,7 @@ type Loop struct {
 	// duties is in order of urgency.
 	duties []*duty
 	search *Search
-	// last had the latest turn. failed is set if a node has failed since.
+	// last had the latest turn. failed is set from a node's failure until placement has its turn.
 	last   *duty
 	failed bool
 	// shorter, if set, caps the next plan to balance.
@@ -196,9 +196,10 @@ func (l *Loop) Flights() []Entry {
 	return entries
 }
 
-// Placing reports whether replicas may be waiting for a search, which other work should give way to.
+// Placing reports whether replicas may be waiting for a place, which other work should give way to.
 func (l *Loop) Placing() bool {
-	return l.duties[0].urgent || l.search != nil && l.search.Phase == plan.PhasePlace
+	place := l.duties[0]
+	return place.urgent || place.agenda != nil && place.agenda.flowing || l.search != nil && l.search.Phase == plan.PhasePlace
 }
 
 // BalancingWait says what balancing is waiting for, if anything beyond its timer.

@@ -142,11 +142,7 @@ func (m *memory) expire(now time.Time, pace cluster.Pace) (woken bool) {
 func (m *memory) allowance(c *cluster.Cluster, pace cluster.Pace) int {
 	most := pace.MaxMoves
 	if pace.MaxMoveShare > 0 {
-		replicas := 0
-		for i := range c.Services {
-			replicas += len(c.Services[i].Placement)
-		}
-		most = min(most, max(int(pace.MaxMoveShare*float64(replicas)), 1))
+		most = min(most, max(int(pace.MaxMoveShare*float64(replicaCount(c))), 1))
 	}
 	return max(most-len(m.counted), 0)
 }

@@ -54,8 +54,8 @@ func (l *Loop) due(now time.Time, d *duty) bool {
 	if !d.urgent {
 		gap = max(gap, idleFactor*d.took)
 	}
-	// Placement does not wait for its last plan, which a slow start may hold up.
-	busy := d.agenda != nil && d.phase != plan.PhasePlace
+	// Placement does not wait for a plan that a slow start holds up, nor for any after a failure.
+	busy := d.agenda != nil && (d.phase != plan.PhasePlace || d.agenda.flowing && !l.failed)
 	return d.flagged && !busy && now.Sub(d.ran) >= gap && !now.Before(d.until)
 }
 
@@ -68,11 +68,18 @@ func (l *Loop) nextDuty(now time.Time) *duty {
 			other = d
 		}
 	}
-	if l.due(now, place) && (other == nil || l.last != place || l.failed) {
+	switch {
+	case l.due(now, place) && (other == nil || l.last != place || l.failed):
 		return place
+	case l.failed || place.agenda != nil && place.agenda.flowing:
+		return nil // it would plan for a cluster that is about to change
 	}
 	return other
 }
+
+// mostWithReserve is the number of replicas past which weighing the reserve would hold replacements
+// up noticeably. They then go first, and the failover phase restores the reserve if need be.
+const mostWithReserve = 10_000
 
 func (l *Loop) nextSearch(now time.Time) *Search {
 	if s := l.search; s != nil {
@@ -102,14 +109,16 @@ func (l *Loop) nextSearch(now time.Time) *Search {
 	case d.phase == plan.PhasePlace:
 		// A replacement should go where there is room now, unless a move is making room for it.
 		s.cluster = l.shunning(l.holding(s.cluster, plan.PhasePlace))
-		d.agenda = nil
+		if d.agenda = nil; l.failed && replicaCount(s.cluster) > mostWithReserve {
+			s.cluster = withoutReserve(s.cluster)
+		}
 	default:
 		s.cluster = l.shunning(s.cluster)
 	}
 	if l.acts {
 		s.Phase, s.options.Phases = d.phase, []plan.Phase{d.phase}
 	}
-	d.flagged, d.urgent, l.failed = false, false, false
+	d.flagged, d.urgent, l.failed = false, false, l.failed && d != l.duties[0]
 	l.search, l.last = s, d
 	return s
 }

@@ -147,9 +147,8 @@ func (s *service) loadOf(r *replica) cluster.Amounts {
 
 func isMeasured(metric string) bool { return metric == cluster.Memory || metric == api.CPU }
 
-// Below these, what a process uses is mostly chance, and not worth a move.
 const (
-	leastCPU    = 0.05
+	// leastMemory is the use below which a process is not worth a move.
 	leastMemory = 32 << 20
 	// mostLoad is a pebibyte, and keeps one wild report from costing all loads their precision.
 	mostLoad = 1 << 50
@@ -162,7 +161,7 @@ func (s *service) sample(load cluster.Amounts) cluster.Amounts {
 		switch {
 		case amount < 0 || !declared && !isMeasured(metric):
 			delete(load, metric)
-		case metric == api.CPU && amount < leastCPU, metric == cluster.Memory && amount < leastMemory:
+		case metric == api.CPU && amount < api.LeastCPU, metric == cluster.Memory && amount < leastMemory:
 			load[metric] = 0
 		default:
 			load[metric] = min(amount, mostLoad)

@@ -20,8 +20,8 @@ const (
 	// restFactor is how many times as long as a check took the monitor waits before it checks for
 	// a mere change of loads.
 	restFactor = 20
-	// longestYield is how long a check gives way to the search for replacements.
-	longestYield = 2 * time.Second
+	// longestYield is how long a check gives way to placement, which would soon outdate it.
+	longestYield = 5 * time.Second
 	// Samples are at least sampleGap apart, so that keptSamples cover six hours or more.
 	sampleGap   = 10 * time.Second
 	keptSamples = 2160
@@ -73,7 +73,7 @@ func (l *leader) watch(ctx context.Context) {
 			if l.latest != nil && l.unchecked == control.Unchanged || now.Sub(ended) < wait[l.unchecked] || l.backend.waiting() != "" {
 				return nil, nil
 			}
-			if yielding = cmp.Or(yielding, now); l.loop.Placing() && now.Sub(yielding) < min(4*took, longestYield) {
+			if yielding = cmp.Or(yielding, now); l.loop.Placing() && now.Sub(yielding) < longestYield {
 				return nil, nil
 			}
 			l.unchecked, yielding = control.Unchanged, time.Time{}

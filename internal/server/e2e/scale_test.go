@@ -36,9 +36,11 @@ func (g *grid) pretend(ctx context.Context, i int, token string) {
 	client = client.As(join.Credential)
 	state := &api.AgentState{Machine: join.Machine}
 	report := api.Report{Session: api.Session{Count: 1, Nonce: "n"}, State: state}
+	var told time.Time
 	for ctx.Err() == nil {
 		report.Sequence++
-		if report.Loads, report.Wait = nil, report.State == nil; report.Wait {
+		if report.Loads, report.Wait = nil, report.State == nil; report.Wait && time.Since(told) >= api.LoadsEvery {
+			told = time.Now()
 			report.Loads = &api.Loads{Machine: cluster.Amounts{api.CPU: 30, cluster.Memory: 100 << 30}}
 			for _, r := range state.Replicas {
 				wobble := 0.95 + 0.1*rand.Float64()
@@ -51,7 +53,7 @@ func (g *grid) pretend(ctx context.Context, i int, token string) {
 			continue
 		}
 		if report.State = nil; orders.Revision != report.Revision {
-			report.Revision, state.Replicas, report.State = orders.Revision, nil, state
+			report.Revision, state.Replicas, report.State, told = orders.Revision, nil, state, time.Time{}
 			for _, a := range orders.Assignments {
 				state.Replicas = append(state.Replicas, api.ReplicaStatus{ID: a.ID, State: api.Ready, Primary: a.Primary, Edition: a.Edition})
 			}
@@ -99,6 +101,10 @@ func BenchmarkThousandAgents(b *testing.B) {
 	})
 	placing := time.Since(began)
 
+	g.eventually("no step has begun for a while", func() bool {
+		time.Sleep(time.Second)
+		return time.Since(query[api.History](g, "history", "--limit", "1").Entries[0].Time) > 3*time.Second
+	})
 	began, used := time.Now(), cpuTime(pid)
 	time.Sleep(idle)
 	cores := (cpuTime(pid) - used).Seconds() / time.Since(began).Seconds()
@@ -106,7 +112,9 @@ func BenchmarkThousandAgents(b *testing.B) {
 
 	var worst time.Duration
 	for lost := 0; b.Loop(); lost++ {
-		worst = max(worst, g.timeReplacement(g.status().Nodes[lost], stops[lost]))
+		took := g.timeReplacement(g.status().Nodes[lost], stops[lost])
+		b.Logf("the replacements were decided after %s", took)
+		worst = max(worst, took)
 	}
 	b.ReportMetric(worst.Seconds(), "decided-s")
 	b.ReportMetric(cores, "idle-cores")
