@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 )
 
@@ -62,8 +63,7 @@ func (d *Dispatcher) learn(h *History, a *Attempt) {
 	if a.State != Succeeded || a.Used == (Load{}) || checkLoad(a.Used) != nil {
 		return
 	}
-	runs := append(make([]Load, 0, runsRemembered), h.Runs[max(len(h.Runs)+1-runsRemembered, 0):]...)
-	h.Runs, h.Updated = append(runs, a.Used), a.Ended
+	h.Runs, h.Updated = slices.Concat(h.Runs[max(len(h.Runs)+1-runsRemembered, 0):], []Load{a.Used}), a.Ended
 	d.learnt[h] = struct{}{}
 }
 

@@ -43,7 +43,30 @@ func single(level string, t Task) *Workflow {
 	return &Workflow{Name: "w", ServiceLevel: level, Tasks: []Task{t}}
 }
 
-// Small tasks of ten seconds keep every node full, and end at different times.
+// streamUntilStarted keeps every node full of small tasks, which take about ten seconds and end at different times.
+func streamUntilStarted(t *testing.T, w *world, streamLevel string, declared int64, within time.Duration) {
+	t.Helper()
+	const arrives = 30
+	ends := map[int][]AttemptID{}
+	for second := 0; time.Duration(second-arrives)*time.Second <= within; second++ {
+		w.now = w.now.Add(time.Second)
+		for _, id := range ends[second] {
+			w.Finish(id, Outcome{State: Succeeded}, w.now)
+		}
+		if second == arrives {
+			must(t, w.submit("large", single("", Task{Name: "large", Load: Load{Memory: declared}})))
+		}
+		must(t, w.submit(strconv.Itoa(second), single(streamLevel, Task{Name: "small", Count: 3, Load: Load{Memory: 2 * gib}})))
+		for _, job := range w.pass().Start {
+			if job.Task == "large" {
+				return
+			}
+			ends[second+9+job.Index] = append(ends[second+9+job.Index], job.AttemptID)
+		}
+	}
+	t.Fatalf("not started within %v: %+v", within, w.Queue(1, ""))
+}
+
 func TestALargeTaskStartsUnderAnEndlessStreamOfSmallOnes(t *testing.T) {
 	for _, mode := range modes {
 		for name, c := range map[string]struct {
@@ -60,25 +83,7 @@ func TestALargeTaskStartsUnderAnEndlessStreamOfSmallOnes(t *testing.T) {
 				if c.estimate > 0 {
 					w.Remember(History{Workflow: "w", Task: "large", Runs: []Load{{Memory: c.estimate}}})
 				}
-				const arrives = 30
-				ends := map[int][]AttemptID{}
-				for second := 0; time.Duration(second-arrives)*time.Second <= c.within; second++ {
-					w.now = w.now.Add(time.Second)
-					for _, id := range ends[second] {
-						w.Finish(id, Outcome{State: Succeeded}, w.now)
-					}
-					if second == arrives {
-						must(t, w.submit("large", single("", Task{Name: "large", Load: Load{Memory: c.declared}})))
-					}
-					must(t, w.submit(strconv.Itoa(second), single(c.streamLevel, Task{Name: "small", Count: 3, Load: Load{Memory: 2 * gib}})))
-					for _, job := range w.pass().Start {
-						if job.Task == "large" {
-							return
-						}
-						ends[second+9+job.Index] = append(ends[second+9+job.Index], job.AttemptID)
-					}
-				}
-				t.Fatalf("not started within %v: %+v", c.within, w.Queue(1, ""))
+				streamUntilStarted(t, w, c.streamLevel, c.declared, c.within)
 			})
 		}
 	}

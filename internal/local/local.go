@@ -173,7 +173,7 @@ func (r *Run) Execute(ctx context.Context) (*dispatch.Status, error) {
 	tasks, stopTasks := context.WithCancelCause(context.Background())
 	var syncer sync.WaitGroup
 	syncer.Go(func() { stopTasks(r.keepSynced(tasks)) })
-	err := r.loop(ctx.Done(), tasks)
+	err := r.loop(tasks, ctx.Done())
 	stopTasks(nil)
 	for range r.stops {
 		<-r.results
@@ -197,7 +197,7 @@ func (r *Run) Tidy() error {
 // Kill ends the tasks that are running without waiting out their grace period.
 func (r *Run) Kill() { r.machine.Kill() }
 
-func (r *Run) loop(cancelled <-chan struct{}, tasks context.Context) error {
+func (r *Run) loop(tasks context.Context, cancelled <-chan struct{}) error {
 	samples := time.NewTicker(sampleEvery)
 	defer samples.Stop()
 	for done := (*result)(nil); ; {

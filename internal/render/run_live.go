@@ -142,11 +142,11 @@ func (t *Ticker) Draw(run dispatch.Summary, doing []Activity, now time.Time) {
 		frame.WriteString("\r" + ansi.CursorUp(t.drawn))
 	}
 	for _, spans := range lines {
-		var line string
+		var line strings.Builder
 		for _, piece := range spans {
-			line += t.Err.paint(piece)
+			line.WriteString(t.Err.paint(piece))
 		}
-		frame.WriteString(ansi.Truncate(line, cmp.Or(t.Err.Width, narrowest)-1, "…") + ansi.EraseLineRight + "\n")
+		frame.WriteString(ansi.Truncate(line.String(), cmp.Or(t.Err.Width, narrowest)-1, "…") + ansi.EraseLineRight + "\n")
 	}
 	fmt.Fprint(t.Err.Out, frame.String()+ansi.EraseScreenBelow)
 	t.drawn = len(lines)

@@ -138,8 +138,10 @@ func (s *Scenario) readTask(v *value, into *Workload) error {
 func (s *Scenario) readLoad(v *value, into *dispatch.Load) error {
 	quantities := map[string]string{}
 	note := func(v *value, _ *dispatch.Load) error {
-		quantities[v.Key] = v.Text
-		return nil
+		var text string
+		err := document.ReadScalar(v, "a quantity", func(text string) (string, bool) { return text, true }, &text)
+		quantities[v.Key] = text
+		return err
 	}
 	if err := (document.Keys[dispatch.Load]{"memory": note, "cpu": note}).Read(v, into); err != nil {
 		return err

@@ -68,7 +68,8 @@ func splitPath(path string) (top, name, key string) {
 
 func (s *Settings) set(path, text string) (err error) {
 	top, name, key := splitPath(path)
-	switch ok := true; {
+	var ok bool
+	switch {
 	case top == "levels" && key != "":
 		return s.setLevel(name, key, text)
 	case top == "nodes" && key != "":
@@ -102,7 +103,8 @@ func expect(ok bool, what, text string) error {
 }
 
 func (s *Settings) setLevel(name, key, text string) error {
-	level, ok := cmp.Or(s.Levels[name], dispatch.Level{Priority: dispatch.DefaultPriority, MaxWait: dispatch.DefaultMaxWait}), false
+	var ok bool
+	level := cmp.Or(s.Levels[name], dispatch.Level{Priority: dispatch.DefaultPriority, MaxWait: dispatch.DefaultMaxWait})
 	defer func() { s.Levels[name] = level }()
 	switch key {
 	case "priority":

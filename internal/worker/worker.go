@@ -159,7 +159,7 @@ func (w *Worker) exchange(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	patience := max(w.lease/3, time.Second)
+	patience := min(max(w.lease/3, time.Second), usualLease)
 	call, cancel := context.WithTimeout(ctx, patience)
 	var listening sync.WaitGroup
 	if report.Wait {

@@ -1,0 +1,49 @@
+package task
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ballast/ballast/dispatch"
+)
+
+func TestSweepingKeepsTheNewestLogsAndTheRunsInUse(t *testing.T) {
+	a, now := Archive(t.TempDir()), time.Now()
+	ages := map[string]time.Duration{"new": time.Hour, "older": 2 * time.Hour, "busy": 2 * foldersKept, "past": 2 * foldersKept}
+	log := func(run string) string { return a.LogPath(dispatch.AttemptID{Run: run, Task: "x"}) }
+	for run, age := range ages {
+		then := now.Add(-age)
+		if err := errors.Join(os.MkdirAll(a.LogFolder(run), 0o700), os.WriteFile(log(run), make([]byte, 10_000), 0o600),
+			os.Chtimes(log(run), then, then), os.Chtimes(filepath.Dir(a.LogFolder(run)), then, then)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := a.sweep(now, 15_000, func(run string) bool { return run == "busy" }); err != nil {
+		t.Fatal(err)
+	}
+	for run := range ages {
+		_, noFolder := os.Stat(a.LogFolder(run))
+		_, noLog := os.Stat(log(run))
+		if (noFolder != nil) != (run == "past") || (noLog == nil) != (run == "new") {
+			t.Errorf("%s: folder %v, log %v", run, noFolder, noLog)
+		}
+	}
+}
+
+func TestAnyTaskHasALogOfItsOwnInItsRunsFolder(t *testing.T) {
+	a, seen := Archive("runs"), map[string]bool{}
+	for _, name := range []string{"a", "..", "../a", "a/b", "a%2Fb", strings.Repeat("é", 100), strings.Repeat("é", 99) + "e"} {
+		path := a.LogPath(dispatch.AttemptID{Run: "r", Task: name, Index: 999_999, Number: 101})
+		if filepath.Dir(path) != a.LogFolder("r") || len(filepath.Base(path)) > 250 || seen[path] {
+			t.Errorf("%q has the log %s", name, path)
+		}
+		seen[path] = true
+		if err := CheckRunID(NewRunID(name)); err != nil {
+			t.Error(err)
+		}
+	}
+}
