@@ -34,7 +34,7 @@ func Check(ctx context.Context, c *cluster.Cluster, opts Options) (*Report, erro
 	outcomes := groupOutcomes(m, checker, decisions)
 	report := &Report{
 		Version: reportVersion, Reserve: reserve, Outcome: worst(outcomes), Caveats: append([]string{}, c.Caveats...),
-		Uncovered: uncovered(m, nil), Degraded: degraded(m, checker.Degraded(m.Start), "after the worst failure"),
+		Uncovered: uncovered(c), Degraded: degraded(m, checker.Degraded(m.Start), "after the worst failure"),
 	}
 	hosts := classicHosts(m)
 	for i, d := range decisions {
@@ -60,20 +60,19 @@ func groupOutcomes(m *rule.Model, checker *survival.Checker, decisions []surviva
 	return outcomes
 }
 
-// uncovered lists the unprotected services, or those of them that run on some nodes.
-func uncovered(m *rule.Model, nodes []string) []Uncovered {
-	among := map[string]bool{}
-	for _, name := range nodes {
-		among[name] = true
-	}
+// uncovered lists the unprotected services.
+func uncovered(c *cluster.Cluster) []Uncovered {
 	list := []Uncovered{}
-	for i := range m.Cluster.Services {
-		s := &m.Cluster.Services[i]
-		if s.Unprotected && (nodes == nil || slices.ContainsFunc(s.Placement, func(r cluster.Replica) bool { return among[r.Node] })) {
-			list = append(list, Uncovered{s.Name, "not restarted after a failure (ha: false)"})
+	for i := range c.Services {
+		if s := &c.Services[i]; s.Unprotected {
+			list = append(list, newUncovered(s))
 		}
 	}
 	return list
+}
+
+func newUncovered(s *cluster.Service) Uncovered {
+	return Uncovered{s.Name, "not restarted after a failure (ha: false)"}
 }
 
 func degraded(m *rule.Model, partitions []survival.Degraded, when string) []Degraded {

@@ -51,15 +51,42 @@ type Restart struct {
 	To   string `json:"to"`
 	// Promotion is set when nothing starts, but the secondary on To becomes the primary.
 	Promotion bool `json:"promotion,omitempty"`
+	// Load is what this adds to To.
+	Load cluster.Amounts `json:"load"`
 }
 
 // CheckLoss decides whether a cluster survives the loss of the named nodes, and plans the restarts.
 // Groups that lose no node are not looked at.
-func CheckLoss(ctx context.Context, c *cluster.Cluster, names []string, _ Options) (*LossReport, error) {
+func CheckLoss(ctx context.Context, c *cluster.Cluster, names []string, opts Options) (*LossReport, error) {
+	reports, err := CheckLosses(ctx, c, [][]string{names}, opts)
+	if err != nil {
+		return nil, err
+	}
+	return reports[0], nil
+}
+
+// CheckLosses is [CheckLoss] for each of many failures, and prepares the cluster only once.
+func CheckLosses(ctx context.Context, c *cluster.Cluster, failures [][]string, _ Options) ([]*LossReport, error) {
 	m, err := rule.Compile(c)
 	if err != nil {
 		return nil, err
 	}
+	sets, largest := make([][]int32, len(failures)), 0
+	for i, names := range failures {
+		if sets[i], err = nodeSet(c, names); err != nil {
+			return nil, err
+		}
+		largest = max(largest, len(sets[i]))
+	}
+	unprotected := unprotectedByNode(c)
+	reports := make([]*LossReport, len(sets))
+	for i, decisions := range survival.New(m, largest).Lose(ctx, m.Start, sets) {
+		reports[i] = lossReport(m, sets[i], decisions, unprotected)
+	}
+	return reports, nil
+}
+
+func nodeSet(c *cluster.Cluster, names []string) ([]int32, error) {
 	if len(names) == 0 {
 		return nil, errors.New("name at least one node to lose")
 	}
@@ -72,11 +99,34 @@ func CheckLoss(ctx context.Context, c *cluster.Cluster, names []string, _ Option
 		nodes = append(nodes, int32(node))
 	}
 	slices.Sort(nodes)
-	nodes = slices.Compact(nodes)
-	decisions := survival.New(m, len(nodes)).Lose(ctx, m.Start, [][]int32{nodes})[0]
+	return slices.Compact(nodes), nil
+}
+
+// unprotectedByNode lists the unprotected services on each node, by index.
+func unprotectedByNode(c *cluster.Cluster) map[string][]int {
+	services := map[string][]int{}
+	for i := range c.Services {
+		if s := &c.Services[i]; s.Unprotected {
+			for _, r := range s.Placement {
+				services[r.Node] = append(services[r.Node], i)
+			}
+		}
+	}
+	return services
+}
+
+func lossReport(m *rule.Model, nodes []int32, decisions []survival.LossDecision, unprotected map[string][]int) *LossReport {
 	report := &LossReport{
 		Failed: m.NodeNames(nodes), Outcome: lossOutcome(m, nodes, decisions),
-		Restarts: []Restart{}, Degraded: []Degraded{}, Uncovered: uncovered(m, names),
+		Restarts: []Restart{}, Degraded: []Degraded{}, Uncovered: []Uncovered{},
+	}
+	var services []int
+	for _, name := range report.Failed {
+		services = append(services, unprotected[name]...)
+	}
+	slices.Sort(services)
+	for _, i := range slices.Compact(services) {
+		report.Uncovered = append(report.Uncovered, newUncovered(&m.Cluster.Services[i]))
 	}
 	for _, d := range decisions {
 		if d.Loss == nil {
@@ -89,7 +139,7 @@ func CheckLoss(ctx context.Context, c *cluster.Cluster, names []string, _ Option
 	}
 	promotions := slices.DeleteFunc(slices.Clone(report.Restarts), func(r Restart) bool { return !r.Promotion })
 	report.Restarts = slices.Insert(slices.DeleteFunc(report.Restarts, func(r Restart) bool { return r.Promotion }), 0, promotions...)
-	return report, nil
+	return report
 }
 
 func newRestart(m *rule.Model, r survival.Restart) Restart {
@@ -97,6 +147,15 @@ func newRestart(m *rule.Model, r survival.Restart) Restart {
 	restart := Restart{Service: c.Services[p.Service].Name, Partition: int(p.Index), To: c.Nodes[r.To].Name, Promotion: r.Promotion}
 	if r.From != rule.Nowhere {
 		restart.From = c.Nodes[r.From].Name
+	}
+	restart.Load = cluster.Amounts{}
+	for metric, units := range m.LoadOf(r.Replica, r.Primary) {
+		if r.Promotion {
+			units -= m.LoadOf(r.Replica, false)[metric]
+		}
+		if units > 0 {
+			restart.Load[m.Metrics[metric].Name] = m.Metrics[metric].Amount(units)
+		}
 	}
 	return restart
 }

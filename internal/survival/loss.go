@@ -26,6 +26,9 @@ type Restart struct {
 	// From is [rule.Nowhere] for a replica that was missing.
 	From, To  int32
 	Promotion bool
+	// Replica is the one that starts or takes over, and Primary its role from then on.
+	Replica int32
+	Primary bool
 }
 
 // Degraded is a partition that runs on fewer replicas than it wants, for lack of nodes.
@@ -110,7 +113,7 @@ func (s *solver) loss() *Loss {
 	loss := &Loss{Failed: slices.Clone(s.failed)}
 	for _, t := range s.order {
 		if t.done.node != rule.Nowhere {
-			loss.Restarts = append(loss.Restarts, Restart{t.partition, s.layout[t.replica].Node, t.done.node, t.promotion})
+			loss.Restarts = append(loss.Restarts, Restart{t.partition, s.layout[t.replica].Node, t.done.node, t.promotion, t.done.replica, t.primary})
 		}
 	}
 	for _, t := range s.thinned {

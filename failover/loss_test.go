@@ -1,0 +1,43 @@
+package failover_test
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/clustertest"
+)
+
+func TestLossesTogetherAreAsEachAlone(t *testing.T) {
+	for seed := range uint64(100) {
+		c := clustertest.Random(seed)
+		var failures [][]string
+		for _, node := range c.Nodes {
+			failures = append(failures, []string{node.Name}, []string{c.Nodes[0].Name, node.Name})
+		}
+		together, err := failover.CheckLosses(t.Context(), c, failures, failover.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, names := range failures {
+			if alone, _ := failover.CheckLoss(t.Context(), c, names, failover.Options{}); !reflect.DeepEqual(alone, together[i]) {
+				t.Fatalf("seed %d:\nalone    %+v\ntogether %+v", seed, alone, together[i])
+			}
+		}
+	}
+}
+
+func TestARestartSaysWhatItAdds(t *testing.T) {
+	c, err := cluster.Parse("test", []byte(`
+nodes: [{name: a, capacity: {cpu: 9}}, {name: b, capacity: {cpu: 9}}, {name: c, capacity: {cpu: 9}}, {name: d, capacity: {cpu: 9}}]
+services: [{name: db, stateful: true, load: {cpu: 5}, secondaryLoad: {cpu: 1}, placement: [a, b, c]}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	report, _ := failover.CheckLoss(t.Context(), c, []string{"a"}, failover.Options{})
+	if got := fmt.Sprint(report.Restarts[0].Load, report.Restarts[1].Load); got != "map[cpu:4] map[cpu:1]" {
+		t.Errorf("the promotion and the new secondary add %s", got)
+	}
+}
