@@ -76,6 +76,7 @@ type agent struct {
 	revision api.Revision
 	lease    lease
 	loads    *api.Loads
+	told     telling
 	sequence uint64
 	stopping bool
 	// changes counts those to what [api.AgentState] holds, and reported is how many the server has.
@@ -239,13 +240,16 @@ func (a *agent) compose() (report *api.Report, changes uint64, patience time.Dur
 	default:
 	}
 	a.sequence++
-	report = &api.Report{Session: a.session, Sequence: a.sequence, Revision: a.revision, Loads: a.loads}
-	a.loads = nil
+	report = &api.Report{Session: a.session, Sequence: a.sequence, Revision: a.revision}
 	if a.changes > a.reported {
 		report.State = &api.AgentState{Machine: a.machine, Replicas: make([]api.ReplicaStatus, 0, len(a.replicas))}
 		for _, r := range a.replicas {
 			report.State.Replicas = append(report.State.Replicas, r.status)
 		}
+	}
+	// A new leader gets the loads with the state, or its first verdict would go without them.
+	if report.State != nil || a.told.due(a.loads) {
+		report.Loads, a.told = a.loads, telling{a.loads, time.Now()}
 	}
 	// After a break, the lease is renewed at once.
 	length := a.lease.lengthOr(usualLease)

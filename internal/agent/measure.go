@@ -37,7 +37,6 @@ type meter struct {
 // measure samples the machine and the replicas, for the next report to take along.
 func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 	meters := map[*process.Process]meter{}
-	told := telling{loads: &api.Loads{}}
 	for ctx.Err() == nil {
 		running := map[*process.Process]*replica{}
 		ids := map[*replica]uint64{}
@@ -67,19 +66,21 @@ func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 		}
 		meters = next
 		a.mu.Lock()
-		if a.changes != told.changes || time.Since(told.at) >= api.LoadsEvery || differ(told.loads, loads) {
-			a.loads, told = loads, telling{loads, a.changes, time.Now()}
-		}
+		a.loads = loads
 		a.mu.Unlock()
 		sleep(ctx, gap)
 	}
 }
 
-// telling is the loads that were last reported, and the count of changes at the time.
+// telling is the loads that were last reported, and when.
 type telling struct {
-	loads   *api.Loads
-	changes uint64
-	at      time.Time
+	loads *api.Loads
+	at    time.Time
+}
+
+// due reports whether some loads are worth reporting.
+func (t telling) due(loads *api.Loads) bool {
+	return loads != t.loads && (t.loads == nil || time.Since(t.at) >= api.LoadsEvery || differ(t.loads, loads))
 }
 
 // differ reports whether a replica's load has changed by too much to wait for the next regular report.

@@ -175,7 +175,7 @@ func (f *Fleet) hearLoads(now time.Time, n *node, loads *api.Loads) {
 	changed := n.other.Add(now, cluster.Amounts{cluster.Memory: max(loads.OtherMemory, 0)}, f.pace.Smoothing)
 	for _, reported := range loads.Replicas {
 		r := n.replicas[reported.ID]
-		if r == nil || !r.counts() || !r.ready() || r.Primary != r.leads() {
+		if r == nil || !r.counts() || r.status.State != api.Ready || r.status.Primary != r.Primary {
 			continue // until it is up in its role, the load that it brought along is the better guess
 		}
 		s, before := f.services[r.Service], *r
