@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/web"
 )
 
 const usualCheckTime = 10 * time.Second
@@ -17,6 +18,7 @@ type checkOptions struct {
 	explain, tolerance, domains bool
 	lose, fit                   []string
 	constraint                  string
+	html                        htmlValue
 }
 
 func newCheckCommand(p Process) *cobra.Command {
@@ -45,12 +47,17 @@ Exit codes: 0 for yes, 1 for no, 2 for bad usage or input, 3 if undecided.`,
 	flags.StringArrayVar(&opts.lose, "lose", nil, "plan the restarts if `NODE` fails; may be repeated")
 	flags.StringArrayVar(&opts.fit, "fit", nil, "ask how many more replicas of this `LOAD` fit")
 	flags.StringVar(&opts.constraint, "constraint", "", "with --fit, use only nodes that match `RULE`")
+	opts.html.addTo(cmd)
 	opts.addFlags(flags, usualCheckTime)
 	return cmd
 }
 
 func runCheck(ctx context.Context, p Process, opts *checkOptions, sources []string) error {
 	ask, err := opts.question()
+	if err != nil {
+		return err
+	}
+	publish, err := opts.html.prepare(p, sources)
 	if err != nil {
 		return err
 	}
@@ -62,6 +69,9 @@ func runCheck(ctx context.Context, p Process, opts *checkOptions, sources []stri
 	a, err := ask(s.ctx, c)
 	s.finish()
 	if err != nil {
+		return err
+	}
+	if err := publish(ctx, opts.timeFor(c), web.Report{Cluster: c, Answer: a.show, Check: a.check, Failed: a.failed, Warnings: opts.warnings}); err != nil {
 		return err
 	}
 	if opts.json {

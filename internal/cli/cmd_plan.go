@@ -12,6 +12,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/web"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -20,6 +21,7 @@ const usualPlanTime = 5 * time.Second
 type planOptions struct {
 	searchOptions
 	out      string
+	html     htmlValue
 	drain    []string
 	maxMoves countValue
 	seed     uint64
@@ -54,6 +56,7 @@ Exit codes: 0 if the plan leaves nothing unplaced or broken, 1 if it does,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&opts.out, "out", "", "write the cluster as it is after the plan to `FILE`")
+	opts.html.addTo(cmd)
 	opts.addPlanFlags(flags)
 	return cmd
 }
@@ -81,6 +84,10 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err != nil {
 		return err
 	}
+	publish, err := opts.html.prepare(p, sources, opts.out)
+	if err != nil {
+		return err
+	}
 	c, err := opts.load(ctx, p, sources)
 	if err != nil {
 		return err
@@ -95,8 +102,11 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err != nil {
 		return err
 	}
-	// The file comes first, as a reader such as head may end the process by closing its output.
+	// The files come first, as a reader such as head may end the process by closing its output.
 	if err := save(result.After); err != nil {
+		return err
+	}
+	if err := publish(ctx, opts.timeFor(c), web.Report{Cluster: c, Plan: result, Warnings: slices.Concat(opts.warnings, result.Warnings)}); err != nil {
 		return err
 	}
 	if opts.json {

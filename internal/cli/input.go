@@ -22,6 +22,8 @@ add settings to any of them.`
 // inputOptions say how the sources are read.
 type inputOptions struct {
 	memory memoryValue
+	// warnings are those of the last load.
+	warnings []string
 }
 
 func (o *inputOptions) addFlags(flags *pflag.FlagSet) {
@@ -34,6 +36,7 @@ func (o *inputOptions) sourceOptions(p Process) source.Options {
 
 func (o *inputOptions) load(ctx context.Context, p Process, sources []string) (*cluster.Cluster, error) {
 	c, warnings, err := source.Load(ctx, sources, o.sourceOptions(p))
+	o.warnings = warnings
 	render.Warnings(p.stderr(), warnings)
 	return c, err
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,29 +23,48 @@ func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
 	if name == "" {
 		return func(*cluster.Cluster) error { return nil }, nil
 	}
+	if hasExtension(name, exportExtensions...) {
+		return nil, fmt.Errorf("--out %s: the result is a cluster file, not an export; name a .yaml or .json file", name)
+	}
+	write, err := prepareFile("--out", name)
+	if err != nil {
+		return nil, err
+	}
+	return func(c *cluster.Cluster) error {
+		if hasExtension(name, ".json") {
+			return write(c.WriteJSON)
+		}
+		return write(c.WriteYAML)
+	}, nil
+}
+
+var exportExtensions = []string{".xlsx", ".xlsm", ".xls", ".csv"}
+
+func hasExtension(name string, extensions ...string) bool {
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+}
+
+// prepareFile checks the file that a flag names, and returns the function that replaces it in one step.
+func prepareFile(flag, name string) (write func(encode func(io.Writer) error) error, err error) {
 	blame := func(err error) error {
 		if path, ok := errors.AsType[*fs.PathError](err); ok {
 			err = path.Err
 		}
 		if err != nil {
-			err = fmt.Errorf("--out %s: %w", name, err)
+			err = fmt.Errorf("%s %s: %w", flag, name, err)
 		}
 		return err
 	}
-	write, err := writerFor(name)
+	replace, err := writerFor(name)
 	if err != nil {
 		return nil, blame(err)
 	}
-	return func(c *cluster.Cluster) error {
-		encode := c.WriteYAML
-		if strings.EqualFold(filepath.Ext(name), ".json") {
-			encode = c.WriteJSON
-		}
+	return func(encode func(io.Writer) error) error {
 		var content bytes.Buffer
 		if err := encode(&content); err != nil {
 			return blame(err)
 		}
-		return blame(write(&content))
+		return blame(replace(&content))
 	}, nil
 }
 
@@ -77,9 +97,7 @@ func writerFor(name string) (func(*bytes.Buffer) error, error) {
 	isNew := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case name == "-":
-		return nil, errors.New("standard output already holds the plan; name a file")
-	case slices.Contains([]string{".xlsx", ".xlsm", ".xls", ".csv"}, strings.ToLower(filepath.Ext(name))):
-		return nil, errors.New("the result is a cluster file, not an export; name a .yaml or .json file")
+		return nil, errors.New("standard output already holds the result; name a file")
 	case isNew:
 	case err != nil:
 		return nil, err

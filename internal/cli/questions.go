@@ -19,10 +19,13 @@ type answer struct {
 	verdict   failover.Verdict
 	writeJSON func(io.Writer) error
 	show      func(render.Screen) error
+	// check is set if that was the question, and failed names the nodes that the answer turns on.
+	check  *failover.Report
+	failed []string
 }
 
 func newAnswer[T any](verdict failover.Verdict, document T, show func(render.Screen) error) answer {
-	return answer{verdict, func(w io.Writer) error { return writeJSON(w, document) }, show}
+	return answer{verdict: verdict, writeJSON: func(w io.Writer) error { return writeJSON(w, document) }, show: show}
 }
 
 // versioned starts the JSON of a report that has no version of its own.
@@ -60,7 +63,11 @@ func (o *checkOptions) askReserve(ctx context.Context, c *cluster.Cluster) (answ
 	if err != nil {
 		return answer{}, err
 	}
-	return newAnswer(report.Verdict, report, func(s render.Screen) error { return render.Check(s, c, report) }), nil
+	a := newAnswer(report.Verdict, report, func(s render.Screen) error { return render.Check(s, c, report) })
+	if a.check = report; report.Counterexample != nil {
+		a.failed = report.Counterexample.Failed
+	}
+	return a, nil
 }
 
 func askTolerance(ctx context.Context, c *cluster.Cluster) (answer, error) {
@@ -104,7 +111,9 @@ func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer,
 		versioned
 		*failover.LossReport
 	}{versionedFor(c), report}
-	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Loss(s, c, report) }), nil
+	a := newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Loss(s, c, report) })
+	a.failed = report.Failed
+	return a, nil
 }
 
 func (o *checkOptions) askFit(ctx context.Context, c *cluster.Cluster) (answer, error) {

@@ -1,0 +1,223 @@
+package web
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/plan"
+)
+
+// Report is one page that holds all that it needs. It is about a plan, or else about an answer.
+type Report struct {
+	// Source names what the cluster was read from, and Made says when.
+	Source  string
+	Made    time.Time
+	Cluster *cluster.Cluster
+	// Warnings are those of reading the source and of planning.
+	Warnings []string
+	Plan     *plan.Plan
+	// Answer writes what a check found.
+	Answer func(render.Screen) error
+	// Check is the check of Cluster, if that has been made.
+	Check *failover.Report
+	// Failed names the nodes whose loss is shown at first.
+	Failed []string
+}
+
+// reportPage is what the report's template is given.
+type reportPage struct {
+	*Report
+	Policy string
+	Style  template.CSS
+	Script template.JS
+	Answer answer
+	Tiles  []tile
+	View   *view
+	Steps  stepList
+	// Afterwards is the verdict on the cluster that a plan leaves.
+	Afterwards *answer
+	Checks     checks
+	// MetricsLeft counts the metrics that cannot be chosen.
+	MetricsLeft int
+	Parts       []part
+}
+
+// part is some HTML that the page unpacks when it is asked for. Packed, the restart plans of every
+// node take a few bytes for each replica, and cost nothing to open.
+type part struct {
+	Name     string
+	Packed   string
+	template string
+	// draw gives the template its data.
+	draw func() any
+}
+
+// mostReportMetrics bounds a report's size, as it holds a board for each metric and grouping.
+const mostReportMetrics = 8
+
+// Write works out what each node's failure would do, and writes the page. What is not decided when
+// the context ends is shown as unknown.
+func (r *Report) Write(ctx context.Context, w io.Writer) error {
+	s, reports, err := r.scene(ctx)
+	if err != nil {
+		return err
+	}
+	script := viewScript + reportScript
+	page := &reportPage{
+		Report: r, Style: template.CSS(style), Script: template.JS(script), Tiles: s.tiles(),
+		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; img-src data:; base-uri 'none'; form-action 'none'", digest(style), digest(script)),
+	}
+	s.metrics, page.MetricsLeft = head(s.metrics, mostReportMetrics)
+	page.describe(s, reports)
+	chosen := map[string]bool{}
+	if len(r.Failed) == 1 {
+		chosen[r.Failed[0]] = true
+	}
+	page.View = s.view("", "", chooseOne, chosen)
+	if page.View.Loss, err = s.whatIf(context.WithoutCancel(ctx), r.Failed); err != nil {
+		return err
+	}
+	page.addParts(s)
+	if err := pack(page.Parts); err != nil {
+		return err
+	}
+	return templates().ExecuteTemplate(w, "report", page)
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
+}
+
+// scene returns the report's scene, with a forecast and a check of each side.
+func (r *Report) scene(ctx context.Context) (*scene, []*failover.Report, error) {
+	before, err := newSnapshot(r.Cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := stillScene(before, nil)
+	if r.Plan != nil {
+		if s, err = sceneOf(before, r.Plan.Steps, r.Plan.After, nil); err != nil {
+			return nil, nil, err
+		}
+	}
+	reports := make([]*failover.Report, len(s.sides))
+	reports[0] = r.Check
+	var work errgroup.Group
+	for i := range s.sides {
+		work.Go(func() (err error) {
+			side := &s.sides[i]
+			if reports[i] == nil {
+				if reports[i], err = checkInHalfTheTime(ctx, side.Cluster); err != nil {
+					return err
+				}
+			}
+			side.forecast, err = side.explore(ctx, reports[i].Groups)
+			return err
+		})
+	}
+	if err := work.Wait(); err != nil {
+		return nil, nil, err
+	}
+	s.groups = reports[0].Groups
+	return s, reports, nil
+}
+
+// checkInHalfTheTime keeps a hard check from leaving no time for the failures of single nodes.
+func checkInHalfTheTime(ctx context.Context, c *cluster.Cluster) (*failover.Report, error) {
+	if deadline, limited := ctx.Deadline(); limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	return failover.Check(ctx, c, failover.Options{})
+}
+
+func (p *reportPage) describe(s *scene, reports []*failover.Report) {
+	before := &s.sides[0]
+	for i, report := range reports {
+		when := ""
+		if len(reports) > 1 {
+			when = s.sides[i].title
+		}
+		p.Checks.add(report, when)
+	}
+	if p.Plan == nil {
+		p.Answer = before.answer(p.Report.Answer)
+		return
+	}
+	p.Answer = before.answer(func(screen render.Screen) error { return render.Plan(screen, p.Cluster, p.Plan) })
+	p.Afterwards = new(s.last().verdict(reports[len(reports)-1]))
+	p.Steps = before.reportSteps(p.Plan.Steps, 0)
+}
+
+func (s *snapshot) reportSteps(steps []plan.Step, from int) stepList {
+	list := s.steps(steps, from)
+	if list.Left > 0 {
+		list.Next = fmt.Sprint("steps-", from+stepsAtOnce)
+	}
+	return list
+}
+
+func (p *reportPage) addParts(s *scene) {
+	add := func(name, template string, draw func() any) {
+		p.Parts = append(p.Parts, part{Name: name, template: template, draw: draw})
+	}
+	if groupings := s.groupings(); len(s.metrics)*len(groupings) > 1 {
+		for column := range s.metrics {
+			for i, by := range groupings {
+				add(fmt.Sprintf("board-%d-%d", column, i), "board", func() any { return s.board(column, by, chooseOne, nil) })
+			}
+		}
+	}
+	add("loss-none", "loss", func() any { return nil })
+	for node := range s.last().held {
+		add(fmt.Sprint("loss-", node), "loss", func() any { return s.lossOf(int32(node)) })
+	}
+	for from := stepsAtOnce; p.Plan != nil && from < len(p.Plan.Steps); from += stepsAtOnce {
+		add(fmt.Sprint("steps-", from), "step rows", func() any { return s.sides[0].reportSteps(p.Plan.Steps, from) })
+	}
+}
+
+// pack draws and compresses the parts, on all cores.
+func pack(parts []part) error {
+	var work errgroup.Group
+	workers := runtime.GOMAXPROCS(0)
+	for worker := range workers {
+		work.Go(func() error {
+			var html, packed bytes.Buffer
+			zip := gzip.NewWriter(nil)
+			for i := worker; i < len(parts); i += workers {
+				html.Reset()
+				packed.Reset()
+				zip.Reset(&packed)
+				if err := templates().ExecuteTemplate(&html, parts[i].template, parts[i].draw()); err != nil {
+					return err
+				}
+				if _, err := html.WriteTo(zip); err != nil {
+					return err
+				}
+				if err := zip.Close(); err != nil {
+					return err
+				}
+				// This alphabet has no character that a template would escape.
+				parts[i].Packed = base64.URLEncoding.EncodeToString(packed.Bytes())
+			}
+			return nil
+		})
+	}
+	return work.Wait()
+}

@@ -1,0 +1,155 @@
+
+// The dashboard fetches its page again, and changes only what differs. Whatever the reader is
+// using stays as it is, and with it focus, scroll and selection.
+
+const keyOf = (node) => node.nodeName + (node.id || node.dataset?.key || "");
+
+function morph(shown, next) {
+  if (shown.isEqualNode(next) && !shown.querySelector?.("[name=fail]")) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) return morphText(shown, next.data);
+  for (const { name } of [...shown.attributes]) if (!next.hasAttribute(name)) shown.removeAttribute(name);
+  for (const { name, value } of next.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  if (shown.name === "fail") shown.checked = next.checked;
+  morphChildren(shown, next);
+}
+
+// Text that is selected may grow, as a log does, but is otherwise left until it is let go.
+function morphText(shown, text) {
+  const selection = getSelection();
+  if (text.startsWith(shown.data)) shown.appendData(text.slice(shown.length));
+  else if (selection.isCollapsed || !selection.containsNode(shown, true)) shown.data = text;
+  else version = "";
+}
+
+function morphChildren(shown, next) {
+  const spare = Map.groupBy(shown.childNodes, keyOf);
+  const pairs = [...next.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
+  for (const gone of [...spare.values()].flat()) gone.remove();
+  let place = shown.firstChild;
+  for (const [old, child] of pairs) {
+    if (old && old === place) place = place.nextSibling;
+    // An element would lose the focus by being moved, so those before it make way.
+    else if (old?.contains(document.activeElement)) place = old.nextSibling;
+    else shown.insertBefore(old ?? child, place);
+    if (old) morph(old, child);
+  }
+}
+
+const atEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+
+function showPage(html) {
+  const next = new DOMParser().parseFromString(html, "text/html");
+  const log = document.getElementById("log");
+  const following = !log || atEnd(log);
+  finish(next);
+  for (const id of ["tabs", "main"]) morph(document.getElementById(id), next.getElementById(id));
+  document.title = next.title;
+  if (following) showEndOfLog();
+}
+
+function showEndOfLog() {
+  const log = document.getElementById("log");
+  log?.scrollTo(0, log.scrollHeight);
+}
+
+const live = "live" in document.body.dataset;
+const usualPause = 2000;
+// A page that is slow to draw is fetched less often, so that it takes little of the server's time.
+const restFactor = 4;
+let address = location.href;
+let version = "";
+let updated = new Date();
+let request, timer;
+
+function showTrouble(cause) {
+  const text = cause && `Not up to date: ${cause} This is the page as of ${clock.format(updated)}.`;
+  const banner = document.getElementById("trouble");
+  if (banner.textContent !== text) banner.textContent = text;
+  document.body.classList.toggle("stale", text !== "");
+}
+
+async function load(headers, signal) {
+  const reply = await fetch(address, { headers, signal, cache: "no-store" });
+  if (reply.redirected) return location.reload();
+  const html = await reply.text();
+  if (reply.ok) {
+    version = reply.headers.get("ETag");
+    showPage(html);
+  } else if (reply.status !== 304) {
+    const problem = new DOMParser().parseFromString(html, "text/html").getElementById("problem");
+    return showTrouble(problem?.textContent ?? "the server refuses.");
+  }
+  updated = new Date();
+  showTrouble("");
+}
+
+// update reports whether it was the latest. One that the reader asked for does not wait for extras.
+async function update(asked) {
+  clearTimeout(timer);
+  request?.abort();
+  const own = (request = new AbortController());
+  const started = performance.now();
+  const longestWait = 45000;
+  try {
+    await load(asked ? {} : { "Ballast-Refresh": "1", "If-None-Match": version }, AbortSignal.any([own.signal, AbortSignal.timeout(longestWait)]));
+  } catch {
+    if (own.signal.aborted) return false;
+    showTrouble("the server does not answer.");
+  }
+  schedule(Math.max(usualPause, restFactor * (performance.now() - started)));
+  return true;
+}
+
+function schedule(pause) {
+  const longestPause = 20000;
+  if (live) timer = setTimeout(() => document.hidden || update(false), Math.min(pause, longestPause));
+}
+
+// addressOf adds what the view's controls say to what else the address holds.
+function addressOf(form, button) {
+  const url = new URL(location);
+  for (const name of ["metric", "by", "fail", "shelf", "clear"]) url.searchParams.delete(name);
+  for (const [name, value] of new FormData(form, button)) url.searchParams.append(name, value);
+  return url.href;
+}
+
+async function steer(form, button) {
+  const chosen = form.querySelector("[name=fail]:checked");
+  address = addressOf(form, button);
+  form.ariaBusy = "true";
+  if (!(await update(true))) return;
+  form.ariaBusy = null;
+  history.replaceState(null, "", (address = addressOf(form)));
+  if (button?.name === "clear") chosen?.focus({ preventScroll: true });
+  document.getElementById("spoken").textContent = form.querySelector(".outcome p")?.textContent ?? "";
+}
+
+document.addEventListener("change", ({ target }) => target.name && target.form?.matches("#view") && steer(target.form));
+document.addEventListener("submit", (event) => {
+  if (event.target.matches("#view")) {
+    event.preventDefault();
+    steer(event.target, event.submitter);
+  } else if (event.target.matches("#advice:not(:has(:checked))")) {
+    event.preventDefault();
+    event.target.querySelector("[name=id]").focus();
+  }
+});
+document.addEventListener("click", ({ target }) => {
+  if (target.id !== "choose-all") return;
+  const boxes = all("[name=id]");
+  const checked = !boxes.every((box) => box.checked);
+  for (const box of boxes) box.checked = checked;
+});
+// The arrow keys go from node to node, as they do in the report.
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step || event.target.name !== "fail") return;
+  const inputs = all(".row:not([hidden]) input");
+  inputs[inputs.indexOf(event.target) + step]?.focus();
+  event.preventDefault();
+});
+document.addEventListener("visibilitychange", () => live && !document.hidden && update(false));
+
+showEndOfLog();
+if (live) document.getElementById("pulse").textContent = "Live";
+schedule(usualPause / 2);
