@@ -30,6 +30,7 @@ func Serving(s Screen, c Contact) error {
 	}
 	command("export", api.EnvServer+"="+shellWord(c.Local), api.EnvToken+"=$(cat", shellWord(c.AdminToken)+")")
 	command("ballast status")
+	p.heading("The dashboard", plain.f("is at %s/ui/ and takes the same token.", c.URL))
 	switch u, err := url.Parse(c.URL); {
 	case c.Source != "":
 		p.blank()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/web"
 )
 
 // Limits on a request. The size of its body is limited by its route.
@@ -35,6 +36,7 @@ const forwardedTo = "Ballast-Leader"
 func (s *Server) newHTTPServer(ctx context.Context) *http.Server {
 	s.peers, s.metrics = api.NewTransport(api.PinnedTLS(s.keys.pin)), newMetrics(s)
 	s.addRoutes()
+	s.dashboard = web.NewDashboard(api.InProcess(s), func(role api.Role) string { return s.keys.current().Tokens[role] })
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
@@ -63,7 +65,8 @@ type callKey struct{}
 
 func callOf(ctx context.Context) call { return ctx.Value(callKey{}).(call) }
 
-// ServeHTTP lets nothing but the health check past without a token.
+// ServeHTTP lets nothing but the health check past without a token. The dashboard's own calls come
+// through here too, with its visitor's.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -74,6 +77,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch meant := r.Header.Get(forwardedTo); {
 	case r.URL.Path == "/healthz":
 		s.serveHealth(w)
+	case web.Owns(r.URL.Path):
+		s.dashboard.ServeHTTP(w, r)
 	case token == "":
 		s.turnAway(w, "this needs a token; set "+api.EnvToken+" to that in the server's admin.token or read.token")
 	case meant != "" && (l == nil || meant != s.self.ID):

@@ -68,6 +68,8 @@ type Server struct {
 	leading atomic.Pointer[leader]
 	settled atomic.Bool
 
+	dashboard http.Handler
+
 	mux     *http.ServeMux
 	api     huma.API
 	peers   *http.Transport
@@ -120,7 +122,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	parts.Go(func() { stop(web.Serve(listener)) })
 	parts.Go(func() { stop(s.campaign(serving)) })
 	parts.Go(func() { s.store.FollowLeader(serving, s.noteLeader) })
-	parts.Go(func() { store.Follow(serving, s.store, secretsKey, func(stored *secrets) { s.useSecrets(stored, stop) }) })
+	parts.Go(func() {
+		store.Follow(serving, s.store, secretsKey, func(stored *secrets) { s.useSecrets(stored, stop) })
+	})
 	s.accompany(accompanying)
 
 	err = context.Cause(serving)
