@@ -28,6 +28,7 @@ type mender struct {
 	state    *search.State
 	lawful   *lawful
 	fees     []fee
+	roomiest []float64
 	yielding bool
 	// hardOnly is set while replicas of very high cost may move, which no soft rule is worth.
 	hardOnly bool
@@ -38,8 +39,8 @@ type mender struct {
 }
 
 func (p *planner) newMender(phase Phase) *mender {
-	m := &mender{planner: p, hopeless: map[[2]int32]bool{}}
-	problem, even, start := p.problem(phase), newEvenness(p.pools, p.board), slices.Clone(p.loads)
+	m := &mender{planner: p, roomiest: roomiest(p.Model), hopeless: map[[2]int32]bool{}}
+	problem, even := p.problem(phase), newEvenness(p.pools, p.board)
 	for i := range p.Classes {
 		problem.Lists = append(problem.Lists, p.Classes[i].Eligible)
 	}
@@ -61,7 +62,7 @@ func (p *planner) newMender(phase Phase) *mender {
 			m.lawful = law
 		}
 		// The law tracks moves as a rule, so the goal must not pass for a tracker too.
-		goals := []search.Goal{struct{ search.Goal }{harm{law, start}}, upheaval{problem.Home, fees}}
+		goals := []search.Goal{struct{ search.Goal }{harm{law, m.roomiest}}, upheaval{problem.Home, fees}}
 		return append(goals, p.scoreTerms(even, s, 1/tallest/tallest)...), []search.Rule{law, passable{s}}
 	}
 	m.state = search.NewState(problem, problem.Home)
@@ -135,10 +136,6 @@ func (p *planner) swappable(s *cluster.Service, node int32) bool {
 // secondaries. It also fits the width of the search to their number.
 func (m *mender) largestFirst(replicas []int32) {
 	m.width = max(mendEffort/max(len(replicas), 1), leastWidth)
-	roomiest := make([]float64, len(m.Metrics))
-	for i, limit := range m.Limit {
-		roomiest[i%len(roomiest)] = max(roomiest[i%len(roomiest)], float64(limit), 1)
-	}
 	type ranked struct {
 		replica int32
 		choices int
@@ -148,7 +145,7 @@ func (m *mender) largestFirst(replicas []int32) {
 	for i, replica := range replicas {
 		ranking[i] = ranked{replica: replica, choices: len(m.Class(replica).Eligible)}
 		for metric, load := range m.LoadOf(replica, true) {
-			ranking[i].size += float64(load) / roomiest[metric]
+			ranking[i].size += float64(load) / m.roomiest[metric]
 		}
 	}
 	slices.SortStableFunc(ranking, func(a, b ranked) int {

@@ -58,7 +58,9 @@ func (p *planner) match(later *rule.Model, partition int32, own map[int32]int32)
 func (p *planner) shortcut() {
 	script, ops, target := slices.Clone(p.script), slices.Concat(p.script...), slices.Clone(p.layout)
 	byPhase, seen := map[Phase][]int32{}, map[int32]bool{}
+	repeats := false
 	for _, o := range ops {
+		repeats = repeats || seen[o.replica] || o.action == Swap && seen[o.demoted.replica]
 		if !seen[o.replica] {
 			seen[o.replica], byPhase[o.phase] = true, append(byPhase[o.phase], o.replica)
 		}
@@ -67,7 +69,7 @@ func (p *planner) shortcut() {
 	returns := func(o op) bool {
 		return o.action == Swap && !p.Live(o.demoted.from.Node) && target[o.demoted.replica].Primary
 	}
-	if len(seen) == len(ops) || slices.ContainsFunc(ops, returns) {
+	if !repeats || slices.ContainsFunc(ops, returns) {
 		return
 	}
 	p.retract(0)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
@@ -21,7 +22,8 @@ const (
 // harm prices a move by what it does for absent replicas and broken rules.
 type harm struct {
 	*lawful
-	start []int64 // the loads before the phase
+	// roomiest is the largest limit in each metric, which an excess is measured by.
+	roomiest []float64
 }
 
 func (t harm) Price(m *search.Move) float64 {
@@ -69,21 +71,27 @@ func (t harm) ofReplica(replica int32, at search.Spot) float64 {
 // ofNode prices a node's excess load. Ending an excess earns a bonus over merely lessening it.
 func (t harm) ofNode(node int32, loads []int64) float64 {
 	var price float64
-	limits, comfort, start := t.Row(t.Limit, node), t.Row(t.Comfort, node), t.Row(t.start, node)
+	limits, comfort := t.Row(t.Limit, node), t.Row(t.Comfort, node)
 	for metric, load := range loads {
 		if load <= comfort[metric] {
 			continue
 		}
 		price += bufferPrice
 		if excess := load - limits[metric]; excess > 0 {
-			whole := start[metric] - limits[metric]
-			if whole <= 0 {
-				whole = max(limits[metric], excess)
-			}
-			price += tier(t.Cluster.Settings.IsHard(cluster.RuleCapacity)) * (0.5 + float64(excess)/float64(whole))
+			price += tier(t.Cluster.Settings.IsHard(cluster.RuleCapacity)) * (0.5 + float64(excess)/t.roomiest[metric])
 		}
 	}
 	return price
+}
+
+func roomiest(m *rule.Model) []float64 {
+	largest := slices.Repeat([]float64{1}, len(m.Metrics))
+	for i, limit := range m.Limit {
+		if limit != rule.Unlimited {
+			largest[i%len(largest)] = max(largest[i%len(largest)], float64(limit))
+		}
+	}
+	return largest
 }
 
 // overloaded reports whether a node is past a limit.
