@@ -51,6 +51,7 @@ type tie struct {
 	// open is the number of its tasks that are not done, out of tasks.
 	open, tasks int
 	monotone    bool
+	recall      *recall
 }
 
 type doom struct {

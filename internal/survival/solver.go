@@ -131,6 +131,7 @@ func (s *solver) do(t *task, o option) {
 	rule.Add(s.row(s.free, o.node), o.size, -1)
 	for _, tie := range t.ties {
 		s.ties[tie].open--
+		s.ties[tie].recall = nil
 	}
 }
 
@@ -144,6 +145,7 @@ func (s *solver) undo(t *task) {
 	rule.Add(s.row(s.free, o.node), o.size, 1)
 	for _, tie := range t.ties {
 		s.ties[tie].open++
+		s.ties[tie].recall = nil
 	}
 }
 
@@ -153,17 +155,13 @@ func (s *solver) strain(t *task, o option) (breach int, broken *tie) {
 	if len(t.ties) == 0 {
 		return 0, nil
 	}
-	was := s.spots[o.replica]
-	s.spots[o.replica] = rule.Spot{Node: o.node, Primary: t.primary}
 	for _, index := range t.ties {
 		tie := &s.ties[index]
-		s.budget.Spend(judgingWork * len(s.m.Groups[tie.group].Replicas))
-		over := max(s.after.Breach(tie.group, s.spotOf)-tie.allowed, 0)
+		over := max(s.breachWith(tie, t, o)-tie.allowed, 0)
 		if breach += over; over > 0 && (tie.monotone || tie.open == 1) {
 			broken = tie
 			break
 		}
 	}
-	s.spots[o.replica] = was
 	return breach, broken
 }
