@@ -33,13 +33,13 @@ func runners(ballast string) []runner {
 		{name: "xargs", needs: "xargs", work: `seq $N | xargs -P$SLOTS -n1 /bin/true`},
 		{
 			name: "ballast run", needs: ballast, setUp: writeWorkflow,
-			work: `"$BALLAST" run w.yaml --max-processes $SLOTS --data-dir data --json >result`,
+			work: `"$BALLAST" run w.yaml --max-processes $SLOTS --mode $MODE --data-dir data --json >result`,
 		},
 		{
 			name: "ballast grid", needs: ballast,
 			setUp: writeWorkflow + `
 				"$BALLAST" serve --no-agent --data-dir server --listen $ADDRESS 2>server.log >&2 & echo $! >pids
-				for try in $(seq 100); do BALLAST_TOKEN=$(cat server/admin.token) "$BALLAST" runs && break; sleep 0.1; done
+				for try in $(seq 100); do BALLAST_TOKEN=$(cat server/admin.token) "$BALLAST" grid set mode=$MODE && break; sleep 0.1; done
 				BALLAST_TOKEN=$(cat server/agent.token) "$BALLAST" agent --name a --data-dir agent --max-processes $SLOTS 2>agent.log >&2 & echo $! >>pids
 				export BALLAST_TOKEN=$(cat server/admin.token)
 				echo "tasks: [{name: t, run: [/bin/true]}]" | "$BALLAST" submit - | xargs "$BALLAST" wait`,
@@ -61,6 +61,7 @@ func main() {
 	rounds := flag.Int("rounds", 3, "rounds, of which the median counts")
 	only := flag.String("only", "", "measure xargs and the runners with these `names`, with commas between")
 	address := flag.String("listen", "127.0.0.1:17420", "a free loopback `address` for the server")
+	mode := flag.String("mode", "adaptive", "the dispatch `mode`; on a busy machine, all but round-robin hold tasks back")
 	flag.Parse()
 	program, err := exec.LookPath(*ballast)
 	if err == nil {
@@ -71,7 +72,7 @@ func main() {
 	}
 	env := []string{
 		"BALLAST=" + program, "N=" + strconv.Itoa(*tasks), "SLOTS=" + strconv.Itoa(*slots),
-		"ADDRESS=" + *address, "BALLAST_SERVER=http://" + *address,
+		"MODE=" + *mode, "ADDRESS=" + *address, "BALLAST_SERVER=http://" + *address,
 	}
 	chosen := slices.DeleteFunc(runners(program), func(r runner) bool {
 		_, err := exec.LookPath(r.needs)
