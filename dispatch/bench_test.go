@@ -20,14 +20,19 @@ func benchGrid(b *testing.B, mode Mode, processes int) *world {
 	})
 }
 
-// queueMixed queues arrays of 100, of six sizes and two levels. A quarter require a resource.
-func queueMixed(b *testing.B, w *world, random *rand.Rand, tasks int) {
+// With a few sizes, nodes mostly run out of process slots. With any, they run out of memory, and
+// the queue is as varied as it can be.
+func fewSizes(random *rand.Rand) int64 { return gib * []int64{0, 0, 1, 2, 8, 24}[random.IntN(6)] }
+func anySize(random *rand.Rand) int64  { return gib + random.Int64N(31*gib) }
+
+// queueMixed queues arrays of 100 on two levels. A quarter require a resource.
+func queueMixed(b *testing.B, w *world, random *rand.Rand, size func(*rand.Rand) int64, tasks int) {
 	b.Helper()
 	for range tasks / 1000 {
 		workflow := &Workflow{Name: "w", ServiceLevel: []string{"", "top"}[random.IntN(2)]}
 		for i := range 10 {
 			t := Task{Name: strconv.Itoa(i), Run: []string{"x"}, Count: 100}
-			t.Load.Memory = gib * []int64{0, 0, 1, 2, 8, 24}[random.IntN(6)]
+			t.Load.Memory = size(random)
 			if random.IntN(4) == 0 {
 				t.Requires = []string{"r" + strconv.Itoa(random.IntN(20))}
 			}
@@ -39,12 +44,17 @@ func queueMixed(b *testing.B, w *world, random *rand.Rand, tasks int) {
 
 // BenchmarkDecision keeps a queue at one length on a full grid. Each step ends a random task, takes
 // in a sample and makes a whole pass, which is the dearest way to come by a decision.
-func BenchmarkDecision(b *testing.B) {
+func BenchmarkDecision(b *testing.B) { benchDecision(b, fewSizes) }
+
+func BenchmarkDecisionAmongAnySizes(b *testing.B) { benchDecision(b, anySize) }
+
+func benchDecision(b *testing.B, size func(*rand.Rand) int64) {
+	b.Helper()
 	for _, mode := range modes {
 		for _, queued := range []int{10_000, 100_000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/queued=%d", mode, queued), func(b *testing.B) {
 				w, random := benchGrid(b, mode, 10), rand.New(rand.NewPCG(1, 2))
-				queueMixed(b, w, random, queued+10_000)
+				queueMixed(b, w, random, size, queued+10_000)
 				w.Dispatch(w.now)
 				running, decisions, refilled := w.TakeChanges().Start, 0, 0
 				for b.Loop() {
@@ -58,7 +68,7 @@ func BenchmarkDecision(b *testing.B) {
 					started := w.TakeChanges().Start
 					running, decisions = append(running, started...), decisions+len(started)
 					if decisions-refilled >= 1000 {
-						queueMixed(b, w, random, 1000)
+						queueMixed(b, w, random, size, 1000)
 						refilled += 1000
 					}
 				}

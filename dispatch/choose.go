@@ -2,8 +2,16 @@ package dispatch
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"time"
+)
+
+// Only so often does a pass look behind so many lanes that are blocked. That bounds its cost on a
+// busy grid however varied the queue is, and holds a task up for no longer than to the next pass after.
+const (
+	shallowPass   = 64
+	deepPassEvery = 50 * time.Millisecond
 )
 
 // Dispatch starts every task that can start, and fails those that no node could ever run. Call it
@@ -19,10 +27,17 @@ func (d *Dispatcher) Dispatch(now time.Time) {
 
 	d.pass++
 	d.claimants, d.unclaimed, d.lendable = d.claimants[:0], append(d.unclaimed[:0], d.open...), append(d.lendable[:0], d.open...)
-	for i := 0; i < len(d.order) && !d.lendable.isEmpty(); {
+	depth := shallowPass
+	if now.Sub(d.deepPass).Abs() >= deepPassEvery {
+		depth = math.MaxInt
+	}
+	for i := 0; i < min(len(d.order), depth) && !d.lendable.isEmpty(); {
 		// A lane that is served moves back or closes, and the next takes its place.
-		if !d.serve(d.order[i]) {
-			i++
+		if d.serve(d.order[i]) {
+			continue
+		}
+		if i++; i >= shallowPass {
+			d.deepPass = now
 		}
 	}
 }
@@ -46,6 +61,10 @@ func (d *Dispatcher) serveEvents() {
 
 // serve starts the first task of a lane, or else keeps from later tasks the nodes that it waits for.
 func (d *Dispatcher) serve(l *lane) bool {
+	if l.pool.heldIn == d.pass && d.ceilingOf(l.pool).excludes(l) {
+		l.held = nil
+		return false
+	}
 	free := d.unclaimed
 	if l.preemptible {
 		free = d.lendable
@@ -62,6 +81,7 @@ func (d *Dispatcher) serve(l *lane) bool {
 		n, forced = d.lastResort(l, &want), true
 	}
 	if n == nil {
+		l.pool.ceiling.pass = 0 // it has proved too high
 		d.claim(l, &want)
 		return false
 	}
@@ -72,6 +92,38 @@ func (d *Dispatcher) serve(l *lane) bool {
 		d.lendable.put(n.index, false)
 	}
 	return true
+}
+
+// ceiling is the most that any node of a pool had to give at some point of a pass, and so for the
+// rest of it. It spares a full grid a look at every node for every size of task that waits.
+type ceiling struct {
+	pass        uint64
+	spare       Load
+	uncommitted int64
+}
+
+func (d *Dispatcher) ceilingOf(p *pool) *ceiling {
+	c := &p.ceiling
+	if c.pass == d.pass {
+		return c
+	}
+	*c = ceiling{pass: d.pass, uncommitted: -1}
+	d.candidates.intersect(p.nodes, d.lendable)
+	for at := range d.candidates.from(0) {
+		n := d.nodes[at]
+		c.spare = Load{max(c.spare.Memory, n.spare.Memory), max(c.spare.MilliCPU, n.spare.MilliCPU)}
+		if d.empty.has(at) {
+			c.uncommitted = unlimited // as a last resort
+		} else if !n.congested {
+			c.uncommitted = max(c.uncommitted, n.uncommitted)
+		}
+	}
+	return c
+}
+
+// excludes goes by what a lane's tasks declare at the least. Their estimates may have fallen since they were queued.
+func (c *ceiling) excludes(l *lane) bool {
+	return !l.declared.within(c.spare) || l.first.group.demand().estimate.Memory > c.uncommitted
 }
 
 // choose picks among the candidates by the mode. One with a fresh sample goes before any without.

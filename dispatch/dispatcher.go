@@ -34,6 +34,8 @@ type Dispatcher struct {
 	// unscreened holds the queued groups that have yet to be checked against what the nodes offer.
 	unscreened []*group
 
+	// deepPass is when a pass last went deep.
+	deepPass time.Time
 	// The state of the latest pass.
 	pass uint64
 	// claimants are the blocked lanes that kept nodes.

@@ -109,6 +109,20 @@ func TestABurstSpreadsAlthoughSamplesAreStale(t *testing.T) {
 	}
 }
 
+func TestNoVarietyOfBlockedTasksHidesOneThatFits(t *testing.T) {
+	w := gridOf(t, Adaptive, 2, func(*Node) {})
+	must(t, w.submit("full", single("", Task{Name: "x", Count: 2, Load: Load{Memory: 12 * gib}})))
+	for i := range 2 * exactLanes {
+		must(t, w.submit(strconv.Itoa(i), single("", Task{Name: "large", Load: Load{Memory: 5*gib + int64(i)<<22}})))
+	}
+	w.pass()
+	must(t, w.submit("last", single("", Task{Name: "small", Load: Load{Memory: gib}})))
+	w.now = w.now.Add(deepPassEvery)
+	if started := w.pass().Start; len(started) != 1 || started[0].Task != "small" {
+		t.Errorf("started %v", started)
+	}
+}
+
 // chaos does random things to a grid, and keeps its own books on what runs.
 type chaos struct {
 	*world
@@ -225,6 +239,7 @@ func TestNoRuleBreaksAndEveryRunEnds(t *testing.T) {
 		}
 		for c.check(rt); len(c.running) > 0; c.check(rt) {
 			c.end(0, Succeeded)
+			c.now = c.now.Add(time.Second)
 		}
 		for _, r := range c.Runs() {
 			if !r.State.Ended() {

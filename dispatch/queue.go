@@ -28,7 +28,8 @@ type pool struct {
 	nodes    nodeSet
 	lanes    int
 	// heldIn is the last pass in which one of them was held.
-	heldIn uint64
+	heldIn  uint64
+	ceiling ceiling
 }
 
 type poolKey struct {
