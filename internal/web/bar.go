@@ -157,7 +157,7 @@ func (s *side) piece(on *board, w workload, at stretch) piece {
 		p.Title += ", " + w.kind.String()
 	}
 	// lettersInRow is about how many fit across the bars of a row on a laptop.
-	const lettersInRow, padding = 80, 2
+	const lettersInRow, padding = 90, 1
 	if utf8.RuneCountInString(name)+padding <= int(at.Width*lettersInRow/100)/len(on.Titles) {
 		p.Label = name
 	}

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -92,12 +93,14 @@ func failNodes(t *tab) {
 	// A change from elsewhere arrives by itself, and disturbs nothing that the reader is doing.
 	eval[any](t, `getSelection().selectAllChildren(document.querySelector("#loss h2"))`)
 	t.focus(rowOf("c") + " input")
-	eval[any](t, "scrollTo(0, 40)")
+	t.do(chromedp.EmulateViewport(1280, 400))
+	const place = "Math.round(document.activeElement.getBoundingClientRect().top)"
+	before := eval[int](t, `document.querySelector(".shelf").scrollIntoView(), `+place)
 	call[api.Drain](r, http.MethodPut, "/v1/nodes/b/state", api.NodeState{State: "paused"})
 	t.reads(rowOf("b"), "paused")
 	t.assert(`document.activeElement.value == "c" && document.activeElement.checked`)
 	t.assert(`String(getSelection()).trim() == "If 2 nodes fail"`)
-	t.assert("scrollY == 40")
+	t.assert(fmt.Sprintf("scrollY > 0 && Math.abs(%s - %d) <= 1", place, before))
 
 	t.click(`nav [href$=triggers]`)
 	t.reads(`#charts [data-key=memory]`, "triggered")
@@ -131,7 +134,7 @@ func approveAndDrain(t *tab) {
 	if state := r.node("a").State; state != "up" {
 		t.Fatalf("the preview made a %s", state)
 	}
-	t.click("#confirm .primary")
+	t.click("#confirm .danger")
 	t.reads(rowOf("a"), "draining")
 
 	t.click(`nav [href$=recommendations]`)

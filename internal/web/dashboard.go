@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/ballast/ballast/internal/api"
 )
 
@@ -25,6 +27,8 @@ const (
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 	// largestForm holds the approval of all the steps that a page lists, many times over.
 	largestForm = 64 << 10
+	// pagesAtOnce bounds the searches and the memory that visitors can take from the control loop.
+	pagesAtOnce = 8
 	// refreshHeader marks a request by which a page that is already shown updates itself.
 	refreshHeader = "Ballast-Refresh"
 )
@@ -34,14 +38,14 @@ const (
 type Dashboard struct {
 	client  *api.Client
 	token   func(api.Role) string
-	now     func() time.Time
 	handler http.Handler
 	seen    readings
+	turns   *semaphore.Weighted
 }
 
 // NewDashboard takes a client of the API, and the means to look up a role's present token.
 func NewDashboard(client *api.Client, token func(api.Role) string) *Dashboard {
-	d := &Dashboard{client: client, token: token, now: time.Now}
+	d := &Dashboard{client: client, token: token, turns: semaphore.NewWeighted(pagesAtOnce)}
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", http.RedirectHandler(Home, http.StatusSeeOther))
 	mux.Handle("GET "+Home+"style.css", asset("text/css", style))
@@ -134,8 +138,8 @@ func (d *Dashboard) signedIn(show func(*visit) (*page, error)) http.HandlerFunc 
 			http.Redirect(w, r, signInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
 			return
 		}
-		v := &visit{Request: r, client: d.client.As(s.token), now: d.now(), admin: s.role == api.RoleAdmin}
-		p, err := v.answer(s, show)
+		v := &visit{Request: r, client: d.client.As(s.token), now: time.Now(), admin: s.role == api.RoleAdmin}
+		p, err := d.answer(v, s, show)
 		if err != nil {
 			code := cmp.Or(api.StatusOf(err), http.StatusInternalServerError)
 			// A page that the server cannot give just now keeps trying.
@@ -150,10 +154,14 @@ func (d *Dashboard) signedIn(show func(*visit) (*page, error)) http.HandlerFunc 
 	}
 }
 
-func (v *visit) answer(s *session, show func(*visit) (*page, error)) (_ *page, err error) {
+func (d *Dashboard) answer(v *visit, s *session, show func(*visit) (*page, error)) (_ *page, err error) {
 	if v.Method == http.MethodPost && !equal(v.PostFormValue("key"), s.formKey()) {
 		return nil, &api.Error{Status: http.StatusForbidden, Detail: "this form is not from your present session; open its page again"}
 	}
+	if err := d.turns.Acquire(v.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer d.turns.Release(1)
 	if v.status, err = get[api.Status](v, "/v1/status"); err != nil {
 		return nil, err
 	}

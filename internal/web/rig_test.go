@@ -74,7 +74,6 @@ type rig struct {
 	testing.TB
 	server.Contact
 	client *api.Client
-	stop   func()
 }
 
 func serve(tb testing.TB, cfg server.Config) *rig {
@@ -92,12 +91,11 @@ func serve(tb testing.TB, cfg server.Config) *rig {
 		tb.Fatal(err)
 	}
 	r.client = must(api.NewClient(r.Local, r.token(api.RoleAdmin), ""))
-	r.stop = sync.OnceFunc(func() {
+	tb.Cleanup(func() {
 		r.client.Close()
 		cancel()
 		<-ended
 	})
-	tb.Cleanup(r.stop)
 	return r
 }
 

@@ -54,7 +54,7 @@ func (d *Dashboard) sessionOf(r *http.Request) *session {
 				continue
 			}
 			s := &session{role, d.token(role), strings.Join(fields[:3], ".")}
-			if end, _ := strconv.ParseInt(fields[1], 10, 64); s.token != "" && equal(cookie.Value, s.cookie()) && d.now().Unix() < end {
+			if end, _ := strconv.ParseInt(fields[1], 10, 64); s.token != "" && equal(cookie.Value, s.cookie()) && time.Now().Unix() < end {
 				return s
 			}
 		}
@@ -88,7 +88,7 @@ func (d *Dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	_, err := api.Call[api.History](r.Context(), d.client.As(token), http.MethodGet, "/v1/history?limit=1", nil)
 	for _, role := range signInRoles {
 		if err == nil && equal(token, d.token(role)) {
-			end := strconv.FormatInt(d.now().Add(sessionTime).Unix(), 10)
+			end := strconv.FormatInt(time.Now().Add(sessionTime).Unix(), 10)
 			s := session{role, token, string(role) + "." + end + "." + rand.Text()}
 			http.SetCookie(w, cookieFor(r, s.cookie()))
 			http.Redirect(w, r, ownPage(next), http.StatusSeeOther)

@@ -32,8 +32,6 @@ func startBrowser(tb testing.TB) context.Context {
 type tab struct {
 	testing.TB
 	ctx context.Context
-	// close ends the tab, and waits until all that it wrote has been seen.
-	close func()
 }
 
 func newTab(tb testing.TB, browser context.Context) *tab {
@@ -43,16 +41,16 @@ func newTab(tb testing.TB, browser context.Context) *tab {
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for message, err := range messages {
-			if err == nil && message.Type != chromedp.ConsoleDebug {
+			if err == nil {
 				tb.Errorf("the console has %v (%s)", message, message.URL)
 			}
 		}
 	})
-	t := &tab{tb, ctx, func() {
+	t := &tab{tb, ctx}
+	tb.Cleanup(func() {
 		cancel()
 		watching.Wait()
-	}}
-	tb.Cleanup(t.close)
+	})
 	t.do(chromedp.EmulateViewport(1280, 800))
 	return t
 }
@@ -132,6 +130,7 @@ func (t *tab) focus(selector string) {
 // signIn opens a page, by way of the form that it leads to.
 func (t *tab) signIn(r *rig, role api.Role, path string) {
 	t.Helper()
+	t.Cleanup(func() { t.do(chromedp.Navigate("about:blank")) }) // or the page would miss its server
 	t.do(chromedp.Navigate(r.Local + path))
 	t.focus("#token")
 	t.assert("document.execCommand('insertText', false, " + quote(r.token(role)) + ")")

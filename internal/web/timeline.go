@@ -34,8 +34,9 @@ type mark struct {
 	Attempt int
 	Took    time.Duration
 	// Others counts the attempts that were merged into it.
-	Others   int
-	Labelled bool
+	Others int
+	// Label is as much of its state and name as fits.
+	Label string
 }
 
 const (
@@ -83,7 +84,7 @@ func inLanes(marks []mark) [][]mark {
 
 func newTrack(node string, lanes [][]mark, crowded bool) track {
 	// Lanes that are tall enough for a label are for tracks that have few.
-	const tall, low, fewLanes, lettersAcross = 24, 8, 8, 130
+	const tall, low, fewLanes, lettersAcross = 24, 8, 8, 160
 	t := track{Node: node, LaneHeight: tall}
 	if len(lanes) > fewLanes || crowded {
 		t.LaneHeight = low
@@ -94,7 +95,11 @@ func newTrack(node string, lanes [][]mark, crowded bool) track {
 		}
 		for _, m := range lane {
 			m.Y, m.Width = t.Height, max(m.Width, thinnest)
-			m.Labelled = t.LaneHeight == tall && utf8.RuneCountInString(m.Task.Label)+3 <= int(m.Width*lettersAcross/100)
+			for _, label := range []string{stateMark(m.State), stateMark(m.State) + " " + m.Task.Label} {
+				if t.LaneHeight == tall && utf8.RuneCountInString(label)+1 <= int(m.Width*lettersAcross/100) {
+					m.Label = label
+				}
+			}
 			t.Marks = append(t.Marks, m)
 		}
 		t.Height += t.LaneHeight

@@ -13,12 +13,10 @@ function morph(shown, next) {
   morphChildren(shown, next);
 }
 
-// Text that is selected may grow, as a log does, but is otherwise left until it is let go.
+// Text that only grows, as a log does, keeps its selection.
 function morphText(shown, text) {
-  const selection = getSelection();
   if (text.startsWith(shown.data)) shown.appendData(text.slice(shown.length));
-  else if (selection.isCollapsed || !selection.containsNode(shown, true)) shown.data = text;
-  else version = "";
+  else shown.data = text;
 }
 
 function morphChildren(shown, next) {
@@ -40,7 +38,13 @@ const atEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 8;
 function showPage(html) {
   const next = new DOMParser().parseFromString(html, "text/html");
   const log = document.getElementById("log");
-  const following = !log || atEnd(log);
+  const following = !log || (atEnd(log) && !getSelection().containsNode(log, true));
+  const nextLog = next.getElementById("log");
+  // The end of a long log slides on, and would take along the lines that are being read.
+  if (!following && nextLog?.dataset.of === log.dataset.of && !nextLog.textContent.startsWith(log.textContent)) {
+    nextLog.textContent = log.textContent;
+    version = "";
+  }
   finish(next);
   for (const id of ["tabs", "main"]) morph(document.getElementById(id), next.getElementById(id));
   document.title = next.title;
