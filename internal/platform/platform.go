@@ -48,6 +48,9 @@ type Snapshot struct {
 	// Moving names the services that have a replica between nodes, whoever sent it. Cluster may
 	// not show the room that it is about to take.
 	Moving []string
+	// Nameless is set when some service stands under its id, as its name could not be read. A name
+	// in a file that matches nothing may then be right.
+	Nameless bool
 }
 
 // Actor carries out steps. Close undoes what [Platform.Act] set up, once every Do has returned.
@@ -141,4 +144,13 @@ func (f File) Blame(err error) error {
 		return fmt.Errorf("%s:%d: %s", f.Name, at.Line, at.Cause)
 	}
 	return fmt.Errorf("%s: %w", f.Name, err)
+}
+
+// Unwrap returns the system itself from under the files that are laid over it, so that it can be
+// asked what else it does.
+func Unwrap(p Platform) Platform {
+	if wrapper, wraps := p.(interface{ Unwrap() Platform }); wraps {
+		return wrapper.Unwrap()
+	}
+	return p
 }

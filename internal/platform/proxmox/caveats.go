@@ -41,28 +41,18 @@ func (inv *inventory) caveatsOf(c *cluster.Cluster, opts platform.Options) []str
 	if asUsed > 0 {
 		caveats = append(caveats, fmt.Sprintf("running containers (%d) count the memory that they use now, and may grow to their limits", asUsed))
 	}
-	if hungry := inv.hungryNodes(c); len(hungry) > 0 {
-		caveats = append(caveats, "memory that nodes use for themselves is set aside only if a file gives it as `reserved`: "+rule.List(hungry))
+	if hungry := inv.hungryNodes(); len(hungry) > 0 {
+		caveats = append(caveats, "much memory is set aside for the own use of "+rule.List(hungry)+"; if that is a cache that would shrink, give a smaller `reserved` in a file")
 	}
 	return caveats
 }
 
-// hungryNodes names the nodes that use much more memory than their guests can account for.
-func (inv *inventory) hungryNodes(c *cluster.Cluster) []string {
-	guests := map[*node]float64{}
-	for _, g := range inv.guests {
-		switch {
-		case !g.running():
-		case g.kind == container || g.has("memhost"):
-			guests[g.node] += g.usedMemory()
-		default:
-			guests[g.node] += g.amount("maxmem")
-		}
-	}
+// hungryNodes names the nodes that use much of their memory for themselves.
+func (inv *inventory) hungryNodes() []string {
 	var hungry []string
 	for _, n := range inv.nodes {
-		if own := n.used - guests[n]; n.gap == "" && n.memory > 0 && own > notableOverhead*n.memory {
-			hungry = append(hungry, c.FormatAmount(cluster.Memory, own)+" on "+n.name)
+		if n.gap == "" && !n.down && n.own > notableOverhead*n.memory {
+			hungry = append(hungry, n.name)
 		}
 	}
 	return hungry

@@ -53,8 +53,8 @@ func (t *trip) poll(ctx context.Context, look look) error {
 			return nil
 		case err != nil && ctx.Err() == nil && time.Since(lastReply) > t.patience.silence:
 			return t.unfinished(fmt.Errorf("the API stopped answering: %w", err))
-		case time.Since(lastBusy) > t.patience.settling:
-			return t.unfinished(fmt.Errorf("still %s after %s", status, t.patience.settling))
+		case err == nil && seen.idle && time.Since(lastBusy) > t.patience.settling:
+			return t.unfinished(fmt.Errorf("still %s after %s", seen.status, t.patience.settling))
 		case err == nil && seen.status != status:
 			status = seen.status
 			t.progress(status)

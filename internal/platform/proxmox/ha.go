@@ -112,12 +112,27 @@ func (h haReader) readRule(r row) {
 		case kind == "node-affinity" && (affinity == "" || affinity == "positive"):
 			h.bind(g, r.text("nodes"), r.flag("strict"), h.managed[g].flagOn("failback"))
 		case kind == "resource-affinity" && (affinity == "positive" || affinity == "negative"):
-			names, g.follows = append(names, g.name), g.follows || affinity == "positive"
+			names = append(names, g.name)
 		default:
 			g.unmodelled = append(g.unmodelled, fmt.Sprintf("%s (%s)", name, strings.TrimSpace(affinity+" "+kind)))
 		}
 	}
-	h.addAffinity(name, names, affinity == "negative")
+	if h.addAffinity(name, names, affinity == "negative"); len(names) > 1 && affinity == "positive" {
+		join(members)
+	}
+}
+
+// join makes peers of some guests and of the peers that they have, as HA merges rules that overlap.
+func join(members []*guest) {
+	all := slices.Clone(members)
+	for _, g := range members {
+		all = append(all, g.peers...)
+	}
+	slices.SortFunc(all, func(a, b *guest) int { return strings.Compare(a.name, b.name) })
+	all = slices.Compact(all)
+	for _, g := range all {
+		g.peers = all
+	}
 }
 
 // bind ties a guest to nodes written as n1:2,n2:1,n3. Without failback, priorities only guide the

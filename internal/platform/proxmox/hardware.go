@@ -2,22 +2,24 @@ package proxmox
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// replicasOf returns, by guest, the nodes that hold a current copy of its disks. A guest whose jobs
-// are all disabled has an empty entry.
-func replicasOf(jobs row) map[string]map[string]bool {
+// replicasOf returns, by guest, the nodes that hold a copy of its disks. A guest whose jobs are all
+// disabled, or have yet to make their first copy, has an empty entry.
+func (inv *inventory) replicasOf(jobs row) map[string]map[string]bool {
 	targets := map[string]map[string]bool{}
 	for _, job := range jobs.items() {
 		id := job.text("guest")
 		if targets[id] == nil {
 			targets[id] = map[string]bool{}
 		}
-		if !job.flag("disable") && !job.has("remove_job") {
+		g := inv.byID[id]
+		if g != nil && !job.flag("disable") && !job.has("remove_job") && !slices.Contains(g.node.unsynced, job.text("id")) {
 			targets[id][job.text("target")] = true
 		}
 	}
@@ -59,6 +61,14 @@ func (h hardware) read(entry row) {
 	case "serial", "parallel", "dev", "ivshmem":
 		if entry.Text != "socket" {
 			h.fix("the device " + key)
+		}
+	case "net":
+		h.bridge(properties(entry.Text, "")["bridge"])
+	case "hookscript":
+		h.snippet(entry.Text)
+	case "cicustom":
+		for _, volume := range slices.Sorted(maps.Values(properties(entry.Text, ""))) {
+			h.snippet(volume)
 		}
 	case "virtiofs":
 		h.perhapsElsewhere("the shared folder " + key)
@@ -106,6 +116,36 @@ func (h hardware) perhapsElsewhere(what string) {
 	}
 }
 
+// bridge keeps a guest off the nodes that lack one, where it would not start. A container finds
+// that out only once it has been stopped and moved. One that the token cannot see is not compared.
+func (h hardware) bridge(name string) {
+	if !slices.Contains(h.guest.node.bridges, name) {
+		return
+	}
+	allowed := map[string]bool{}
+	for _, n := range h.nodes {
+		allowed[n.name] = n.down || n.gap != "" || slices.Contains(n.bridges, name)
+	}
+	h.guest.fences = append(h.guest.fences, allowed)
+}
+
+// snippet is for a file without which the guest does not start.
+func (h hardware) snippet(volume string) {
+	switch storage, _, managed := strings.Cut(volume, ":"); {
+	case !managed:
+	case h.shared[storage]:
+		h.need(storage)
+	default:
+		h.perhapsElsewhere("the local snippet " + volume)
+	}
+}
+
+func (h hardware) need(storage string) {
+	if !slices.Contains(h.guest.storages, storage) {
+		h.guest.storages = append(h.guest.storages, storage)
+	}
+}
+
 func (h hardware) volume(key string, disk map[string]string) {
 	g, volume := h.guest, cmp.Or(disk["volume"], disk["file"])
 	storage, _, managed := strings.Cut(volume, ":")
@@ -117,12 +157,11 @@ func (h hardware) volume(key string, disk map[string]string) {
 			h.fix("the host's " + volume + " as " + key)
 		}
 		return
-	case !slices.Contains(g.storages, storage):
-		g.storages = append(g.storages, storage)
 	}
+	h.need(storage)
 	switch {
 	case h.shared[storage] || isTrue(disk["shared"]):
-	case strings.Contains(volume, "cloudinit"), strings.HasPrefix(key, "unused"):
+	case strings.Contains(volume, "vm-"+g.id+"-cloudinit"), strings.HasPrefix(key, "unused"):
 		// It goes along in a migration, and a start elsewhere can do without it.
 		h.copy(storage, disk["size"])
 	case disk["media"] == "cdrom":

@@ -25,6 +25,8 @@ type inventory struct {
 	affinities []cluster.Affinity
 	device     cluster.QuorumDevice
 	noQuorum   bool
+	// nameless is set when the name of some guest is not known, as its node does not report.
+	nameless bool
 	// torn is set when a guest was not where the list had it, as after a migration in between.
 	torn     bool
 	warnings []string
@@ -34,12 +36,17 @@ type inventory struct {
 type node struct {
 	name              string
 	cpus, memory      float64 // zero if not known
-	used              float64
 	down, maintenance bool
+	// used is all the memory in use, and own the part of it that is no guest's.
+	used, own float64
 	// gap says what is not known about it.
 	gap      string
 	votes    int
 	cpuModel string
+	// bridges is empty if they are not known.
+	bridges []string
+	// unsynced holds the ids of its replication jobs that have never made a copy.
+	unsynced []string
 	// free holds the room on each storage that is available.
 	free map[string]float64
 }
@@ -59,8 +66,8 @@ type guest struct {
 	ha   bool
 	// moving is set while a migration is under way.
 	moving bool
-	// follows is set for a guest that HA migrates along with others.
-	follows bool
+	// peers are the guests that HA migrates as one, itself among them.
+	peers []*guest
 
 	// fences each hold the only nodes that some rule allows.
 	fences []map[string]bool
@@ -78,6 +85,9 @@ type guest struct {
 
 func (g *guest) running() bool { return g.text("status") != "stopped" }
 
+// follows reports whether HA may migrate the guest along with another.
+func (g *guest) follows() bool { return len(g.peers) > 0 }
+
 func (g *guest) sized() bool {
 	return g.text("status") != "unknown" && g.amount("maxmem") > 0 && g.amount("maxcpu") > 0
 }
@@ -92,7 +102,7 @@ func (inv *inventory) warnf(format string, args ...any) {
 }
 
 // readResources reads the reply of /cluster/resources.
-func readResources(list row) (*inventory, error) {
+func readResources(list row, names *nameCache) (*inventory, error) {
 	inv := &inventory{byNode: map[string]*node{}, byID: map[string]*guest{}, shared: map[string]bool{}}
 	rows := list.items()
 	for _, r := range rows {
@@ -120,7 +130,7 @@ func readResources(list row) (*inventory, error) {
 	}
 	slices.SortFunc(inv.nodes, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	slices.SortFunc(inv.guests, func(a, b *guest) int { return cmp.Or(len(a.id)-len(b.id), strings.Compare(a.id, b.id)) })
-	inv.nameGuests()
+	names.name(inv)
 	for _, g := range inv.guests {
 		g.readState()
 	}
@@ -194,20 +204,6 @@ func (inv *inventory) addGuest(r row) error {
 	}
 	inv.guests, inv.byID[g.id] = append(inv.guests, g), g
 	return nil
-}
-
-// nameGuests adds the id to names that repeat. No name in Proxmox holds a bracket.
-func (inv *inventory) nameGuests() {
-	uses := map[string]int{}
-	for _, g := range inv.guests {
-		g.name = cmp.Or(strings.TrimSpace(g.text("name")), g.id)
-		uses[g.name]++
-	}
-	for _, g := range inv.guests {
-		if uses[g.name] > 1 {
-			g.name += " (" + g.id + ")"
-		}
-	}
 }
 
 func (g *guest) readState() {

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"bytes"
+	"context"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -143,6 +144,13 @@ func TestWhatBindsAGuest(t *testing.T) {
 		"replicated":            {fake.Guest{Config: local}, replicate(object{"guest": 100, "target": "pve3"}), "pve1 pve3"},
 		"replication disabled":  {fake.Guest{Config: local}, replicate(object{"guest": 100, "target": "pve3", "disable": 1}), tied},
 		"disk left out of it":   {fake.Guest{Config: object{"scsi1": "local-lvm:vm-100-disk-1,replicate=0"}, HA: object{}}, replicate(object{"guest": 100, "target": "pve3"}), "pve1"},
+		"no copy made yet":      {fake.Guest{Config: local, HA: object{}}, replicate(object{"id": "100-0", "guest": 100, "target": "pve3", "last_sync": 0}), "pve1"},
+		"bridge on some":        {fake.Guest{Config: object{"net0": "virtio=BC:24:11:00:00:01,bridge=vmbr1"}}, func(c *fake.Cluster) { c.Nodes[1].Lacks = "vmbr1" }, "pve1 pve3"},
+		"bridge not seen":       {guest: fake.Guest{Config: object{"net0": "name=eth0,bridge=vnet7"}}, want: anywhere},
+		"local hook script":     {guest: fake.Guest{Config: object{"hookscript": "local-lvm:snippets/a.sh"}, HA: object{}}, want: anywhere + " unmodelled"},
+		"local user data":       {guest: fake.Guest{Config: object{"cicustom": "meta=ceph:snippets/m,user=local-lvm:snippets/u"}}, want: tied},
+		"shared user data":      {guest: fake.Guest{Config: object{"cicustom": "user=ceph:snippets/u"}}, want: anywhere},
+		"CD named cloudinit":    {guest: fake.Guest{Config: object{"ide2": "local-lvm:iso/cloudinit.iso,media=cdrom"}}, want: tied},
 		"local cloud-init":      {guest: fake.Guest{Config: object{"ide2": "local-lvm:vm-100-cloudinit,media=cdrom"}}, want: anywhere},
 		"local CD image":        {guest: fake.Guest{Config: object{"ide2": "local-lvm:iso/a.iso,media=cdrom"}}, want: tied},
 		"raw disk":              {guest: fake.Guest{Config: object{"scsi1": "/dev/disk/by-path/pci-0:1"}}, want: tied},
@@ -276,6 +284,43 @@ func TestAGuestKeepsItsNameWhenItsNodeFails(t *testing.T) {
 		wantEqual(t, must(l.Read(t.Context())).Cluster.Services[0].Name, "db")
 		server.Do(func(c *fake.Cluster) { c.Nodes[0].Offline = true })
 	}
+}
+
+func TestAGuestKeepsItsNameUntilItIsRenamed(t *testing.T) {
+	l, server := connect(t, lab(&fake.Guest{Name: "db"}, &fake.Guest{Name: "web"}))
+	for _, test := range []struct{ first, second, want string }{
+		{"db", "web", "db, web"}, {"db", "db", "db, db (101)"}, {"old", "db", "old, db (101)"}, {"db", "db", "db (100), db (101)"},
+	} {
+		server.Do(func(c *fake.Cluster) { c.Guests[0].Name, c.Guests[1].Name = test.first, test.second })
+		services := must(l.Read(t.Context())).Cluster.Services
+		wantEqual(t, services[0].Name+", "+services[1].Name, test.want)
+	}
+}
+
+func TestANodesOwnMemoryIsNoRoom(t *testing.T) {
+	for own, want := range map[int]failover.Verdict{8: failover.Survives, 32: failover.Fails} {
+		c := lab(&fake.Guest{MemoryGiB: 40, HA: object{}})
+		c.Nodes[1].OwnGiB, c.Nodes[2].OwnGiB = own, own
+		wantEqual(t, check(t, read(t, c).Cluster).Verdict, want)
+	}
+}
+
+func TestAMigrationIsNotANodesOwnMemory(t *testing.T) {
+	c := lab(&fake.Guest{Fate: fake.Hangs})
+	c.Nodes[1].OwnGiB = 2
+	l, server := connect(t, c)
+	// Each reading comes long after the one before.
+	reserved := func() float64 {
+		l.own.stirred = time.Time{}
+		return must(l.Read(t.Context())).Cluster.Nodes[1].Reserved[cluster.Memory] / fake.GiB
+	}
+	wantEqual(t, reserved(), 2)
+	server.Do(func(c *fake.Cluster) { c.Nodes[1].OwnGiB = 3 })
+	wantEqual(t, reserved(), 3)
+	ctx, cancel := context.WithCancel(t.Context())
+	err := must(l.Act(ctx)).Do(ctx, move("100"), func(string) { cancel() })
+	wantEqual(t, platform.OutcomeOf(err), platform.InFlight)
+	wantEqual(t, reserved(), 3)
 }
 
 func TestAWeakTokenGetsNoAnswer(t *testing.T) {

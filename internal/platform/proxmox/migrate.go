@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,28 @@ func (m migrator) Vet(ctx context.Context, steps []plan.Step) error {
 	if err != nil {
 		return m.api.blame(err)
 	}
+	// sentTo holds where each guest that the steps move will be when the present wave has ended.
+	sentTo, ahead := map[string]string{}, steps
 	for _, step := range steps {
-		if _, err := inv.vet(step); err != nil {
+		for ; len(ahead) > 0 && ahead[0].Wave <= step.Wave; ahead = ahead[1:] {
+			sentTo[ahead[0].Service] = ahead[0].To
+		}
+		g, err := inv.vet(step)
+		if err == nil {
+			err = g.vetPeers(step.To, sentTo)
+		}
+		if err != nil {
 			return fmt.Errorf("%s cannot be moved to %s: %w", step.Service, step.To, err)
+		}
+	}
+	return nil
+}
+
+// vetPeers refuses a move on which HA would take along a guest for which no room was planned.
+func (g *guest) vetPeers(target string, sentTo map[string]string) error {
+	for _, peer := range g.peers {
+		if cmp.Or(sentTo[peer.name], peer.node.name) != target {
+			return fmt.Errorf("the HA manager would take %s along, which the plan does not send there at that time", peer.name)
 		}
 	}
 	return nil
@@ -60,14 +80,14 @@ func (m migrator) Do(ctx context.Context, step plan.Step, progress func(string))
 		return platform.Declined(err)
 	}
 	trip := &trip{live: m.live, guest: g, step: step, progress: progress}
-	if g.follows && (g.moving || g.node.name == step.To) {
+	if g.follows() && (g.moving || g.node.name == step.To) {
 		return trip.confirm(ctx)
 	}
 	err = trip.start(ctx)
 	switch {
 	case err == nil:
 		return trip.follow(ctx)
-	case g.follows && platform.OutcomeOf(err) == platform.NotStarted && trip.leftMeanwhile(ctx):
+	case g.follows() && platform.OutcomeOf(err) == platform.NotStarted && trip.leftMeanwhile(ctx):
 		return trip.confirm(ctx)
 	}
 	return err
@@ -85,7 +105,7 @@ func (m migrator) find(ctx context.Context, step plan.Step) (*guest, error) {
 	}
 	target := inv.byNode[step.To]
 	switch {
-	case g.follows && (g.moving || g.node == target):
+	case g.follows() && (g.moving || g.node == target):
 		return g, nil // a guest that it is kept with has taken it along
 	case g.node.name != step.From:
 		return nil, fmt.Errorf("it is on %s now, not on %s", g.node.name, step.From)

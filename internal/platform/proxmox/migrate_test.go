@@ -136,3 +136,17 @@ func TestGuestsThatHAKeepsTogetherAllArrive(t *testing.T) {
 		})
 	}
 }
+
+func TestAPlanMustMoveAllThatHAWouldTakeAlong(t *testing.T) {
+	c := lab(&fake.Guest{HA: object{}}, &fake.Guest{HA: object{}, Node: "pve2"}, &fake.Guest{HA: object{}})
+	c.Rules = []object{
+		{"rule": "r", "type": "resource-affinity", "affinity": "positive", "resources": "vm:100,vm:101"},
+		{"rule": "s", "type": "resource-affinity", "affinity": "positive", "resources": "vm:101,vm:102"},
+	}
+	l, _ := connect(t, c)
+	later := move("102")
+	later.Wave++
+	wantEqual(t, migrator{l}.Vet(t.Context(), []plan.Step{move("100"), move("102")}), nil)
+	wantText(t, migrator{l}.Vet(t.Context(), []plan.Step{move("100")}), "would take 102 along")
+	wantText(t, migrator{l}.Vet(t.Context(), []plan.Step{move("100"), later}), "would take 102 along")
+}

@@ -37,7 +37,7 @@ func (inv *inventory) snapshot(opts platform.Options) *platform.Snapshot {
 		Settings: inv.settings(), Affinities: inv.affinities,
 		ByteMetrics: map[string]bool{cluster.Memory: true},
 	}
-	snapshot := &platform.Snapshot{Cluster: c}
+	snapshot := &platform.Snapshot{Cluster: c, Nameless: inv.nameless}
 	storages := map[string]bool{}
 	copied := map[*node]cluster.Amounts{}
 	for _, g := range inv.guests {
@@ -127,6 +127,9 @@ func (n *node) model(storages, byteMetrics map[string]bool, copied cluster.Amoun
 	}
 	model.Labels[cpusLabel] = formatCPUs(n.cpus)
 	model.Capacity = cluster.Amounts{cluster.Memory: n.memory, cpuMetric: n.cpus}
+	if n.own > 0 {
+		model.Reserved = cluster.Amounts{cluster.Memory: n.own}
+	}
 	for metric := range byteMetrics {
 		if storage, ok := strings.CutPrefix(metric, storagePrefix); ok {
 			model.Capacity[metric] = n.free[storage] + copied[storage]
@@ -264,7 +267,7 @@ func (inv *inventory) whyTied(g *guest) string {
 	case len(inv.nodes) == 1:
 		return "" // the verdict is that no node is left, not that nothing is protected
 	case len(allowed) < 2:
-		return "a pin, or replication to no other node"
+		return "a pin, or a bridge or a replica that no other node has"
 	}
 	allowed = slices.DeleteFunc(allowed, func(n *node) bool {
 		return !n.down && n.gap == "" && (0 < n.cpus && n.cpus < g.neededCPUs() || slices.ContainsFunc(g.storages, func(s string) bool { return !n.has(s) }))

@@ -23,6 +23,7 @@ type live struct {
 	opts     platform.Options
 	names    nameCache
 	configs  configCache
+	own      ownMemoryCache
 	patience patience
 }
 
@@ -50,6 +51,8 @@ func (l *live) Read(ctx context.Context) (*platform.Snapshot, error) {
 	if err != nil {
 		return nil, l.api.blame(err)
 	}
+	inv.measureOwnMemory(l.opts)
+	l.own.steady(inv, time.Now())
 	return inv.snapshot(l.opts), nil
 }
 

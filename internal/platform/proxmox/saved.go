@@ -42,11 +42,12 @@ func Read(files []platform.File, opts platform.Options) (*platform.Snapshot, err
 		}
 		all.Items = append(all.Items, list.Items...)
 	}
-	inv, err := readResources(all)
+	inv, err := readResources(all, &nameCache{})
 	if err != nil {
 		return nil, files[len(files)-1].Blame(err)
 	}
 	inv.addSavedCaveats()
+	inv.measureOwnMemory(opts)
 	return inv.snapshot(opts), nil
 }
 

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/ballast/ballast/internal/document"
 )
 
 // survey reads all that bears on where guests may run. Of the guests named, nothing is taken from
@@ -24,8 +22,7 @@ func (l *live) survey(ctx context.Context, afresh ...string) (*inventory, error)
 	if err != nil {
 		return nil, err
 	}
-	l.names.fill(list)
-	inv, err := readResources(list)
+	inv, err := readResources(list, &l.names)
 	if err != nil {
 		return nil, fmt.Errorf("/cluster/resources: %w", err)
 	}
@@ -40,28 +37,6 @@ func (l *live) survey(ctx context.Context, afresh ...string) (*inventory, error)
 		}
 	}
 	return inv, nil
-}
-
-// nameCache keeps a guest's name, which files may refer to, once its node is down and the list no
-// longer has it.
-type nameCache struct {
-	mu   sync.Mutex
-	byID map[string]document.Value
-}
-
-func (c *nameCache) fill(list row) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	names := map[string]document.Value{}
-	for i, r := range list.items() {
-		if name, known := c.byID[r.text("id")]; known && r.text("status") == "unknown" && !r.has("name") {
-			list.Items[i].Items = append(list.Items[i].Items, name)
-		}
-		if name := list.Items[i].Get("name"); name != nil {
-			names[r.text("id")] = *name
-		}
-	}
-	c.byID = names
 }
 
 func (l *live) readQuorum(ctx context.Context, inv *inventory) error {
@@ -140,7 +115,7 @@ func (l *live) readHardware(ctx context.Context, inv *inventory) error {
 	var requests errgroup.Group
 	requests.SetLimit(mostRequests)
 	for _, n := range inv.nodes {
-		requests.Go(func() error { return l.readCPUModel(ctx, n) })
+		requests.Go(func() error { return l.readNode(ctx, n, len(jobs.Items) > 0) })
 	}
 	for i, g := range inv.guests {
 		requests.Go(func() error {
@@ -151,7 +126,7 @@ func (l *live) readHardware(ctx context.Context, inv *inventory) error {
 	if err := requests.Wait(); err != nil {
 		return err
 	}
-	replicas := replicasOf(jobs)
+	replicas := inv.replicasOf(jobs)
 	for i, g := range inv.guests {
 		if failures[i] != nil {
 			inv.torn = inv.torn || hasStatus(failures[i], http.StatusInternalServerError)
@@ -171,15 +146,33 @@ func fatal(err error) error {
 	return err
 }
 
-func (l *live) readCPUModel(ctx context.Context, n *node) error {
+// readNode reads the model of a node's CPUs, its bridges and, if asked, how its replication goes.
+func (l *live) readNode(ctx context.Context, n *node, replication bool) error {
 	if n.down {
 		return nil
 	}
-	status, err := l.configs.get(ctx, l.api, "/nodes/"+url.PathEscape(n.name)+"/status", "")
-	if n.cpuModel = status.get("cpuinfo").text("model"); err != nil {
-		n.gap = "it does not answer: " + err.Error()
+	var failure error
+	get := func(path string) (reply row) {
+		if failure == nil {
+			reply, failure = l.configs.get(ctx, l.api, "/nodes/"+url.PathEscape(n.name)+path, "")
+		}
+		return reply
 	}
-	return fatal(err)
+	n.cpuModel = get("/status").get("cpuinfo").text("model")
+	for _, bridge := range get("/network?type=any_bridge").items() {
+		n.bridges = append(n.bridges, bridge.text("iface"))
+	}
+	if replication {
+		for _, job := range get("/replication").items() {
+			if job.amount("last_sync") == 0 {
+				n.unsynced = append(n.unsynced, job.text("id"))
+			}
+		}
+	}
+	if failure != nil {
+		n.gap = "it does not answer: " + failure.Error()
+	}
+	return fatal(failure)
 }
 
 func (l *live) config(ctx context.Context, g *guest) (row, error) {

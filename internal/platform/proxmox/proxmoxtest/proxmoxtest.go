@@ -54,14 +54,17 @@ type Cluster struct {
 	now   int
 }
 
-// Node has the shared storage "ceph", the local "local-lvm", and 16 CPUs unless it says otherwise.
+// Node has the shared storage "ceph", the local "local-lvm", the bridges vmbr0 and vmbr1, and 16
+// CPUs, unless it says otherwise.
 type Node struct {
 	Name                 string
 	MemoryGiB            int
 	CPUs, Votes          int
 	Offline, Maintenance bool
 	CPUModel             string
-	// Lacks is a storage that it does not have.
+	// OwnGiB is the memory that it uses for itself. Guests use half of theirs.
+	OwnGiB int
+	// Lacks is a storage or a bridge that it does not have.
 	Lacks string
 }
 

@@ -58,6 +58,8 @@ func (c *Cluster) routes() http.Handler {
 	route("GET /nodes/{node}/status", "Sys.Audit", func(r *http.Request) any {
 		return Object{"cpuinfo": Object{"model": cmp.Or(c.Node(r.PathValue("node")).CPUModel, "AMD EPYC 7313")}}
 	})
+	route("GET /nodes/{node}/network", "", c.bridges)
+	route("GET /nodes/{node}/replication", "", c.replicationStatus)
 	route("GET /nodes/{node}/tasks/{upid}/status", "", c.taskStatus)
 	route("GET /nodes/{node}/tasks/{upid}/log", "", c.taskLog)
 	for _, kind := range []string{"qemu", "lxc"} {
@@ -179,9 +181,44 @@ func (c *Cluster) nodeRow(n *Node) Object {
 	if n.Offline {
 		row["status"] = "offline"
 	} else if c.may("/nodes/"+n.Name, "Sys.Audit") {
-		row["maxmem"], row["mem"], row["maxcpu"], row["cpu"] = int64(n.MemoryGiB)*GiB, GiB, cmp.Or(n.CPUs, 16), 0.1
+		row["maxmem"], row["mem"], row["maxcpu"], row["cpu"] = int64(n.MemoryGiB)*GiB, c.usedOn(n), cmp.Or(n.CPUs, 16), 0.1
 	}
 	return row
+}
+
+// usedOn counts a VM that is on its way to the node too.
+func (c *Cluster) usedOn(n *Node) int64 {
+	used := int64(n.OwnGiB) * GiB
+	for _, g := range c.Guests {
+		arrives := func(t *task) bool { return t.guest == g && t.target == n.Name && t.exit == "" }
+		if !g.Stopped && (g.Node == n.Name || slices.ContainsFunc(c.tasks, arrives)) {
+			used += int64(g.MemoryGiB) * GiB / 2
+		}
+	}
+	return used
+}
+
+func (c *Cluster) bridges(r *http.Request) any {
+	rows := []Object{}
+	for _, name := range []string{"vmbr0", "vmbr1"} {
+		if name != c.Node(r.PathValue("node")).Lacks {
+			rows = append(rows, Object{"iface": name, "type": "bridge", "active": 1})
+		}
+	}
+	return rows
+}
+
+// replicationStatus has each job make a copy, unless it gives its own last_sync.
+func (c *Cluster) replicationStatus(r *http.Request) any {
+	rows := []Object{}
+	for _, job := range c.Replication {
+		if c.Guest(fmt.Sprint(job["guest"])).Node == r.PathValue("node") {
+			row := Object{"last_sync": 1767261600, "fail_count": 0}
+			maps.Copy(row, job)
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }
 
 func (c *Cluster) guestRow(g *Guest) Object {
