@@ -100,7 +100,7 @@ func (l *list[T]) values() []T {
 // unchanged and add another: if a node, one of unlimited capacity.
 func (l *list[T]) stray(sources []*source) *fault {
 	for _, s := range sources {
-		own := s.items[l.key]
+		own := slices.DeleteFunc(slices.Clone(s.items[l.key]), func(i int32) bool { return i == removed })
 		at := slices.IndexFunc(own, func(i int32) bool { return !l.items[i].defined && l.items[i].name != "" })
 		if at < 0 {
 			continue

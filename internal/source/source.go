@@ -2,15 +2,17 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/rule"
 )
 
 // Stdin is the argument that stands for standard input.
@@ -33,42 +35,6 @@ func Load(ctx context.Context, args []string, opts Options) (*cluster.Cluster, [
 	return merged.Cluster, merged.Warnings, err
 }
 
-// IsLive reports whether an argument is the address of a live system, and not a file.
-func IsLive(arg string) bool { return strings.Contains(arg, "://") }
-
-// Open returns the one live system among the sources. The others are read now, and laid over each
-// reading of it. The result is a [platform.Watcher] if the system is.
-func Open(args []string, opts Options) (platform.Platform, error) {
-	if !slices.ContainsFunc(args, IsLive) {
-		return nil, errors.New("no source is a live system; give an address such as proxmox://HOST or kubernetes://CONTEXT")
-	}
-	l := &loader{Options: opts, exportOf: map[string]string{}, again: true}
-	defer l.close()
-	if err := l.loadAll(args); err != nil {
-		return nil, err
-	}
-	if watcher, ok := l.live.(platform.Watcher); ok {
-		return struct {
-			overlaid
-			platform.Watcher
-		}{overlaid{l.live, l}, watcher}, nil
-	}
-	return overlaid{l.live, l}, nil
-}
-
-type overlaid struct {
-	platform.Platform
-	loader *loader
-}
-
-func (o overlaid) Read(ctx context.Context) (*platform.Snapshot, error) {
-	merged, err := o.loader.merge(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return merged, nil
-}
-
 // loader turns arguments into layers.
 type loader struct {
 	Options
@@ -76,6 +42,8 @@ type loader struct {
 	again  bool
 	layers []*layer
 	live   platform.Platform
+	// first holds the names in the first sound reading, by which the files were found free of slips.
+	first atomic.Pointer[cluster.Roll]
 	// exportOf names the RVTools export that has each vSphere cluster.
 	exportOf map[string]string
 	// pipes are the files that cannot be opened a second time, and so are held open.
@@ -136,11 +104,20 @@ func (l *loader) merge(ctx context.Context) (*platform.Snapshot, error) {
 			return &m.Snapshot, err
 		}
 	}
-	if len(l.layers) > 0 && m.withNodes == nil && !slices.ContainsFunc(l.layers, func(y *layer) bool { return y.text != nil }) {
+	hasFile := slices.ContainsFunc(l.layers, func(y *layer) bool { return y.text != nil })
+	if len(l.layers) > 0 && m.withNodes == nil && !hasFile {
 		return &m.Snapshot, fmt.Errorf("%s: this lists no nodes; add a SOURCE that does, such as a cluster manifest or a cluster file", l.layers[0].name)
 	}
+	first := l.first.Load()
+	if hasFile && (first != nil || m.Nameless) {
+		if gone := m.builder.Prune(*cmp.Or(first, &cluster.Roll{})); len(gone) > 0 {
+			m.Warnings = append(m.Warnings, "what the files say of "+rule.List(gone)+" is left out, as the cluster shows no such name now")
+		}
+	}
 	var err error
-	m.Cluster, err = m.builder.Build()
+	if m.Cluster, err = m.builder.Build(); err == nil && l.again && first == nil {
+		l.first.Store(new(m.builder.Roll()))
+	}
 	return &m.Snapshot, err
 }
 
@@ -172,6 +149,7 @@ func (m *merger) add(ctx context.Context, y *layer) error {
 		m.withNodes = y
 	}
 	m.Warnings, m.Moving = append(m.Warnings, part.Warnings...), append(m.Moving, part.Moving...)
+	m.Nameless = m.Nameless || part.Nameless
 	if y.stated {
 		return m.builder.AddStated(y.name, part.Cluster)
 	}
