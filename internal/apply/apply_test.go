@@ -256,6 +256,27 @@ func TestAPlanThatWouldNowSpendTheReserveIsStale(t *testing.T) {
 	}
 }
 
+func TestOneGroupsDoubtDoesNotExcuseAnothersFailure(t *testing.T) {
+	w := newWorld(`
+nodes:
+  - {name: a, type: x, capacity: {m: 100}}
+  - {name: b, type: x, capacity: {m: 100}}
+  - {name: c, type: y, capacity: {m: 100}}
+  - {name: d, type: y, capacity: {m: 100}}
+services:
+  - {name: s, constraint: NodeType == x, load: {m: 10}, placement: [a]}
+  - {name: t, constraint: NodeType == x, load: {m: 10}, placement: [b]}
+  - {name: u, constraint: NodeType == y, load: {m: 10}, placement: [c], unmodelled: [a rule]}`)
+	made, err := plan.Make(t.Context(), w.cluster, plan.Options{})
+	if err != nil || Vet(t.Context(), w.cluster, made) != nil {
+		t.Fatal(made, err)
+	}
+	w.service("s").Load = cluster.Amounts{"m": 95}
+	if err := Vet(t.Context(), w.cluster, made); !errors.Is(err, ErrStale) {
+		t.Error(err)
+	}
+}
+
 func drawWorld(t *rapid.T) *world {
 	var file strings.Builder
 	file.WriteString("settings: {reserve: 0}\nnodes:\n")

@@ -45,12 +45,22 @@ func Vet(ctx context.Context, now *cluster.Cluster, p *plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	failing := slices.DeleteFunc(report.Groups, func(g failover.Group) bool { return g.Verdict != failover.Fails })
-	foreseen := slices.DeleteFunc(slices.Clone(p.Failover.Groups), func(g plan.FailoverGroup) bool { return g.After == failover.Survives })
-	if len(failing) > len(foreseen) {
+	if failsUnforeseen(report.Groups, p.Failover.Groups) {
 		return stale(fmt.Errorf("after it the cluster would no longer survive the loss of %s", rule.Count(p.Failover.Reserve, "node")))
 	}
 	return nil
+}
+
+// failsUnforeseen counts the groups as well as matching their names, which change when they join or split.
+func failsUnforeseen(now []failover.Group, planned []plan.FailoverGroup) bool {
+	promised, doubted := map[string]bool{}, 0
+	for _, g := range planned {
+		if promised[g.Name] = g.After == failover.Survives; !promised[g.Name] {
+			doubted++
+		}
+	}
+	failing := slices.DeleteFunc(slices.Clone(now), func(g failover.Group) bool { return g.Verdict != failover.Fails })
+	return len(failing) > doubted || slices.ContainsFunc(failing, func(g failover.Group) bool { return promised[g.Name] })
 }
 
 // replay is [plan.Replay], with plainer words for the commonest way in which a plan goes stale.
