@@ -178,6 +178,19 @@ func TestProxmoxLateHAFailure(t *testing.T) {
 	l.leaves("", 6)
 }
 
+func TestProxmoxFailbackWouldUndoADrain(t *testing.T) {
+	l := newProxmoxLab(t, func(c *fake.Cluster) {
+		c.Rules = []fake.Object{{"rule": "home", "type": "node-affinity", "resources": "vm:100", "nodes": "pve1"}}
+	})
+	l.expect(l.command("plan", "--drain", "pve1"), 0, "failback would return db to pve1")
+	l.expect(l.drain(), 2, "nothing was changed.*node-maintenance enable pve1")
+	l.leaves(allGuests, 0)
+	l.Do(func(c *fake.Cluster) { c.Node("pve1").Maintenance = true })
+	if plan := l.expect(l.command("plan", "--drain", "pve1", "--json"), 0); strings.Contains(plan, "failback") {
+		t.Error("it warns of a node in maintenance")
+	}
+}
+
 func TestProxmoxLockedGuestStays(t *testing.T) {
 	l := newProxmoxLab(t, func(c *fake.Cluster) { c.Guest("web").Lock = "backup" })
 	l.expect(l.drain(), 1, "locked for backup: web", "Still broken", "Done: 4 steps")

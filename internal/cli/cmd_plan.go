@@ -12,6 +12,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/web"
 	"github.com/ballast/ballast/plan"
 )
@@ -71,12 +72,40 @@ func (o *planOptions) addPlanFlags(flags *pflag.FlagSet) {
 func (o *planOptions) makePlan(ctx context.Context, p Process, c *cluster.Cluster) (*plan.Plan, error) {
 	s := startSearch(ctx, p, o.timeFor(c), "planning")
 	defer s.finish()
-	return plan.Make(s.ctx, c, plan.Options{
+	made, err := plan.Make(s.ctx, c, plan.Options{
 		MaxMoves:  o.maxMoves.count,
 		Seed:      o.seed,
 		Undrained: o.undrained,
 		Progress:  func(at plan.Progress) { s.report(render.PlanStatus(at)) },
 	})
+	if err == nil && o.undrained != nil {
+		made.Warnings = append(made.Warnings, failbacks(o.undrained, c, made.Steps)...)
+	}
+	return made, err
+}
+
+// failbacks warns of the moves that a platform would undo, as it knows nothing of --drain.
+func failbacks(undrained, c *cluster.Cluster, steps []plan.Step) (warnings []string) {
+	priorities := map[string]map[string]int{}
+	for i := range c.Services {
+		priorities[c.Services[i].Name] = c.Services[i].PreferredNodes
+	}
+	for i, node := range c.Nodes {
+		if node.State != cluster.Draining || undrained.Nodes[i].State != cluster.Up {
+			continue
+		}
+		var returning []string
+		for _, step := range steps {
+			from, preferred := priorities[step.Service][node.Name]
+			if to, named := priorities[step.Service][step.To]; step.From == node.Name && step.To != "" && preferred && (!named || to < from) {
+				returning = append(returning, step.Service)
+			}
+		}
+		if len(returning) > 0 {
+			warnings = append(warnings, fmt.Sprintf("failback would return %s to %s, unless that is first put in maintenance on its platform", rule.List(slices.Compact(returning)), node.Name))
+		}
+	}
+	return warnings
 }
 
 func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string) error {
