@@ -2,6 +2,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -75,6 +76,8 @@ type agent struct {
 	replicas map[uint64]*replica
 	revision api.Revision
 	lease    lease
+	// pace is the length of the latest lease, by which reports and samples are timed.
+	pace     time.Duration
 	loads    *api.Loads
 	told     telling
 	sequence uint64
@@ -252,7 +255,7 @@ func (a *agent) compose() (report *api.Report, changes uint64, patience time.Dur
 		report.Loads, a.told = a.loads, telling{a.loads, time.Now()}
 	}
 	// After a break, the lease is renewed at once.
-	length := a.lease.lengthOr(usualLease)
+	length := cmp.Or(a.pace, usualLease)
 	report.Wait = report.State == nil && time.Until(a.lease.end()) > length/2
 	return report, a.changes, max(length/3, time.Second)
 }
@@ -271,7 +274,11 @@ func (a *agent) follow(orders *api.Orders, sent time.Time, changes uint64) {
 		a.changed()
 		return
 	}
-	a.lease = lease{sent, orders.Lease}
+	// After the timeout is lowered, the longer lease still holds, and a reply that was held may bring none.
+	if renewed := (lease{sent, orders.Lease}); renewed.notice() > a.lease.notice() {
+		a.lease = renewed
+	}
+	a.pace = orders.Lease
 	if orders.Revision != a.revision && !a.stopping {
 		a.assign(orders.Assignments)
 	}

@@ -1,9 +1,6 @@
 package agent
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // lease is the time for which this node may run primaries. Its zero value has run out.
 type lease struct {
@@ -24,5 +21,3 @@ func (l lease) end() time.Time {
 
 // notice is the time until a primary must be asked to stop, so that it need not be killed.
 func (l lease) notice() time.Duration { return time.Until(l.end()) - l.length/8 }
-
-func (l lease) lengthOr(usual time.Duration) time.Duration { return cmp.Or(l.length, usual) }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 				running[r.process], ids[r] = r, id
 			}
 		}
-		gap := min(a.lease.lengthOr(time.Second)/6, longestSampleGap)
+		gap := min(cmp.Or(a.pace, time.Second)/6, longestSampleGap)
 		a.mu.Unlock()
 
 		loads, next, replicaMemory := &api.Loads{}, make(map[*process.Process]meter, len(running)), 0.0

@@ -66,8 +66,9 @@ type Node struct {
 	Name  string `json:"name"`
 	State string `json:"state" enum:"up,paused,draining,down"`
 	// Note says why it takes no replicas although it is up.
-	Note     string `json:"note,omitempty"`
-	Replicas int    `json:"replicas"`
+	Note string `json:"note,omitempty"`
+	// Replicas leaves out those that are part of the node, which a drain leaves too.
+	Replicas int `json:"replicas"`
 	// Load is that of its replicas, and Usable its capacity less what is reserved.
 	Load   cluster.Amounts `json:"load"`
 	Usable cluster.Amounts `json:"usable"`

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -27,7 +28,9 @@ func newNodeCommand(p Process) *cobra.Command {
 		}
 	}
 	forget := func(part string) func(*session, string) error {
-		return func(s *session, name string) error { return s.change(http.MethodDelete, pathOf("nodes", name)+part, nil, false) }
+		return func(s *session, name string) error {
+			return s.change(http.MethodDelete, pathOf("nodes", name)+part, nil, false)
+		}
 	}
 	return group("node", "Pause, drain, enable and remove a server's nodes",
 		command("pause", "Keep a node's replicas, and give it no more", setState("paused", "pause")),
@@ -75,35 +78,60 @@ Exit codes: 0 once the node is empty, 1 if it cannot be emptied, 2 for bad usage
 
 // awaitDrain follows a drain to its end, and tells of the steps that fail on the way.
 func (s *session) awaitDrain(name string) error {
-	const glance = 250 * time.Millisecond
-	for told := time.Now(); ; time.Sleep(glance) {
+	const glance, lull = 250 * time.Millisecond, 5 * time.Second
+	told, active := map[uint64]bool{}, time.Now()
+	for ; ; time.Sleep(glance) {
 		status, err := call[api.Status](s, http.MethodGet, "/v1/status", nil)
 		if err != nil {
 			return err
 		}
 		i := slices.IndexFunc(status.Nodes, func(n api.Node) bool { return n.Name == name })
-		leaving := slices.ContainsFunc(status.Flights, func(e control.Entry) bool { return e.Step.From == name })
 		switch {
-		case i < 0 || status.Nodes[i].Replicas == 0 && !leaving:
+		case slices.ContainsFunc(status.Flights, func(e control.Entry) bool { return e.Step.From == name }):
+			active = time.Now()
+		case i < 0 || status.Nodes[i].Replicas == 0:
 			return render.Drained(s.stderr(), name)
-		case status.Nodes[i].State == "up" || status.Nodes[i].State == "paused":
-			render.Error(s.stderr(), fmt.Errorf("the drain of %s was called off", name))
+		case status.Nodes[i].State != "draining":
+			render.Error(s.stderr(), fmt.Errorf("%s is %s, and still has replicas", name, status.Nodes[i].State))
 			return errAnswerIsNo
 		case status.Mode != "act":
 			render.Warnings(s.stderr(), []string{"the server only recommends, so these steps wait for ballast approve"})
 			return nil
+		case time.Since(active) > lull:
+			if err := s.checkDrain(name); err != nil {
+				return err
+			}
+			active = time.Now()
 		}
-		history, err := call[api.History](s, http.MethodGet, "/v1/history?name="+url.QueryEscape(name), nil)
-		if err != nil {
+		if err := s.tellFailures(name, told); err != nil {
 			return err
 		}
-		latest := told
-		for _, e := range history.Entries {
-			if e.Outcome == control.Failed && e.Ended.After(told) {
-				render.Warnings(s.stderr(), []string{fmt.Sprintf("could not %s, and will try again: %s", control.Describe(e.Step), e.Text)})
-				latest = slices.MaxFunc([]time.Time{latest, e.Ended}, time.Time.Compare)
-			}
-		}
-		told = latest
 	}
+}
+
+// checkDrain ends the wait for a drain that can no longer finish.
+func (s *session) checkDrain(name string) error {
+	drain, err := call[api.Drain](s, http.MethodGet, pathOf("nodes", name)+"/drain", nil)
+	if err != nil || len(drain.Stuck) == 0 {
+		return err
+	}
+	return cmp.Or(render.Drain(s.stderr(), name, drain, false), errAnswerIsNo)
+}
+
+// tellFailures tells of the steps off a node that have failed since it was made to drain, once each.
+func (s *session) tellFailures(name string, told map[uint64]bool) error {
+	history, err := call[api.History](s, http.MethodGet, "/v1/history?name="+url.QueryEscape(name), nil)
+	if err != nil {
+		return err
+	}
+	for _, e := range slices.Backward(history.Entries) {
+		if e.Kind == control.KindNode {
+			break
+		}
+		if e.Outcome == control.Failed && !told[e.ID] {
+			told[e.ID] = true
+			render.Warnings(s.stderr(), []string{fmt.Sprintf("could not %s, and will try again: %s", control.Describe(e.Step), e.Text)})
+		}
+	}
+	return nil
 }

@@ -121,7 +121,9 @@ func runServe(ctx context.Context, p Process, opts *serveOptions, sources []stri
 		if err := opts.agent.Check(); err != nil {
 			return err
 		}
-		cfg.Companion = func(ctx context.Context, at server.Contact, settled func()) { runOwnAgent(ctx, opts.agent, at, settled) }
+		cfg.Companion = func(ctx context.Context, at server.Contact, settled func()) {
+			runOwnAgent(ctx, opts.agent, at, settled)
+		}
 	}
 	cfg.Ready = func(at server.Contact) {
 		cfg.Log.Info("ready", "url", at.URL)

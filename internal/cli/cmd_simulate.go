@@ -30,7 +30,9 @@ there and the scenario is laid over it.`,
 		Example: `  ballast simulate examples/scenarios/bad-day.yaml
   ballast simulate scenario.yaml RVTools_export.xlsx`,
 		Args: takes(1, math.MaxInt, "a scenario file"),
-		RunE: func(cmd *cobra.Command, args []string) error { return runSimulate(cmd.Context(), p, &opts, args[0], args[1:]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runSimulate(cmd.Context(), p, &opts, args[0], args[1:])
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

@@ -51,7 +51,9 @@ func newHistoryCommand(p Process) *cobra.Command {
 func newSettingsCommand(p Process) *cobra.Command {
 	cmd := clientCommand(p, &cobra.Command{
 		Use: "settings", Short: "Show or change a server's settings", Args: noSuchCommand, SuggestionsMinimumDistance: 2,
-	}, func(s *session, _ []string) error { return show(s, http.MethodGet, "/v1/settings", nil, render.Settings) })
+	}, func(s *session, _ []string) error {
+		return show(s, http.MethodGet, "/v1/settings", nil, render.Settings)
+	})
 	set := &cobra.Command{
 		Use: "set PATH=VALUE...", Short: "Change settings, named by their paths in a cluster file",
 		Example: "  ballast settings set reserve=2 metrics.memory.balancingThreshold=1.3\n  ballast settings set loop.mode=act",

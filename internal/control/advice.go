@@ -62,15 +62,14 @@ func (l *Loop) Recommended(ids []string) ([]plan.Step, error) {
 
 // Approve carries out some recommendations, if they still suit the cluster.
 func (l *Loop) Approve(now time.Time, ids []string) error {
+	known := l.takeIn(now)
 	steps, err := l.Recommended(ids)
-	if err != nil {
-		return err
-	}
-	l.cluster = nil
 	switch {
+	case err != nil:
+		return err
 	case l.approved != nil:
 		return errors.New("steps that were approved earlier have yet to start")
-	case l.snapshot() == nil:
+	case !known || l.snapshot() == nil:
 		return errors.New("the state of the cluster is not known just now")
 	}
 	if _, err := plan.Replay(l.cluster, steps); err != nil {

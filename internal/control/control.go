@@ -43,6 +43,8 @@ type Ending struct {
 	ID uint64
 	// Failure is empty if the step was done.
 	Failure string
+	// Final is set for a failure that leaves no step to try again, and so nothing to back off from.
+	Final bool
 }
 
 // Entry is a line of the history: a step, or something else that happened. A step that is still

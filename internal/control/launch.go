@@ -159,8 +159,7 @@ func (l *Loop) land(now time.Time, ending Ending) {
 	f.Ended, f.Outcome, f.Text = now, Done, ending.Failure
 	if ending.Failure == "" {
 		l.succeeded(f.Entry)
-	} else {
-		f.Outcome = Failed
+	} else if f.Outcome = Failed; !ending.Final {
 		l.failedStep(f.Entry, l.pace)
 	}
 	l.journal.Record(f.Entry)

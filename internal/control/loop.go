@@ -87,6 +87,16 @@ func New(executor Executor, journal Journal, history []*Entry) *Loop {
 // Tick takes in what has changed and starts the steps that are due. It is to be called once in
 // each refresh gap. If it returns a search, run that and give it to [Loop.Adopt].
 func (l *Loop) Tick(now time.Time) *Search {
+	if !l.takeIn(now) {
+		return nil
+	}
+	l.launch(now)
+	return l.nextSearch(now)
+}
+
+// takeIn brings the loop up to date, and reports whether the cluster is known. It comes before
+// anything that starts a step.
+func (l *Loop) takeIn(now time.Time) bool {
 	change, endings := l.executor.Poll(now)
 	for _, ending := range endings {
 		l.land(now, ending)
@@ -102,12 +112,9 @@ func (l *Loop) Tick(now time.Time) *Search {
 		l.flagAll()
 	}
 	if l.pending > LoadsChanged || l.pending == LoadsChanged && now.Sub(l.refreshed) >= max(l.pace.RepairInterval, l.drift.gap) {
-		if !l.refresh(now) {
-			return nil
-		}
+		return l.refresh(now)
 	}
-	l.launch(now)
-	return l.nextSearch(now)
+	return true
 }
 
 // snapshot is the cluster with the flights done. It may be nil.

@@ -344,3 +344,11 @@ func TestServicesKeptTogetherSetOutAsOne(t *testing.T) {
 	r.run(time.Minute)
 	r.wantSteps(plan.PhaseRepair, 10)
 }
+
+func TestAPlanIsRecheckedAgainstWhatChangedSinceTheLastTick(t *testing.T) {
+	r := newRig(t, threeNodes+"  - {name: gone}\n  - {name: kept, placement: [a]}")
+	s := r.runTo(plan.PhasePlace)
+	r.edit(Reshaped, func(c *cluster.Cluster) { c.Services = c.Services[1:] })
+	r.finish(s)
+	r.wantSteps(plan.PhasePlace, 0)
+}

@@ -60,7 +60,7 @@ func (r *rig) Poll(time.Time) (change Change, endings []Ending) {
 	r.flights = slices.DeleteFunc(r.flights, func(e *Entry) bool {
 		over, failure := r.fate(e)
 		if over {
-			endings = append(endings, Ending{e.ID, failure})
+			endings = append(endings, Ending{ID: e.ID, Failure: failure})
 		}
 		if over && failure == "" {
 			r.cluster = assumed(r.cluster, e)

@@ -63,7 +63,11 @@ func (l *Loop) due(now time.Time, d *duty) bool {
 func (l *Loop) nextDuty(now time.Time) *duty {
 	place := l.duties[0]
 	var other *duty
-	for _, d := range l.duties[1:] {
+	for i, d := range l.duties[1:] {
+		// Moves that can wait must not take the room that a drain has yet to use.
+		if i > 0 && l.duties[1].agenda != nil {
+			break
+		}
 		if l.due(now, d) && (d.phase != plan.PhaseBalance || l.BalancingWait(now) == "") && (other == nil || d.ran.Before(other.ran)) {
 			other = d
 		}
@@ -146,11 +150,15 @@ func (l *Loop) limitBalancing(now time.Time, s *Search) {
 // Adopt takes the outcome of a search that has run, and starts its first steps.
 func (l *Loop) Adopt(now time.Time, s *Search) {
 	s.cancel()
-	d := s.duty
+	known, d := l.takeIn(now), s.duty
 	if s != l.search {
 		return // a failure took its turn
 	}
 	l.search, d.ran, d.took = nil, now, 0
+	if !known {
+		d.flagged = true
+		return
+	}
 	if s.err != nil {
 		d.flagged = true
 		l.note(now, "planning failed, and is tried again in %s: %v", d.extend(now, l.pace), s.err)

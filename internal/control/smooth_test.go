@@ -31,7 +31,9 @@ func TestAMovedReplicaTakesItsGaugeAlong(t *testing.T) {
 		c, _ := s.Smooth(time.Unix(1e9, 0).Add(minutes*time.Minute), &cluster.Cluster{Services: []cluster.Service{{Name: "s", Placement: replicas}}}, time.Minute)
 		return c.Services[0].Placement
 	}
-	on := func(node string, cpu float64) cluster.Replica { return cluster.Replica{Node: node, Load: cluster.Amounts{"cpu": cpu}} }
+	on := func(node string, cpu float64) cluster.Replica {
+		return cluster.Replica{Node: node, Load: cluster.Amounts{"cpu": cpu}}
+	}
 	reading(0, on("a", 10), on("b", 100))
 	if got := reading(1, on("c", 0), on("a", 10)); got[0].Load["cpu"] != 50 || got[1].Load["cpu"] != 10 {
 		t.Errorf("got %v", got)

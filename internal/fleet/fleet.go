@@ -39,11 +39,11 @@ type Fleet struct {
 	// credentials gives a name for each digest. It alone may be read without the caller's lock.
 	credentials sync.Map
 
-	nodes        map[string]*node
-	services     map[string]*service
-	affinities   []cluster.Affinity
-	partitions   map[partitionKey]*partition
-	flights      map[uint64]*flight
+	nodes      map[string]*node
+	services   map[string]*service
+	affinities []cluster.Affinity
+	partitions map[partitionKey]*partition
+	flights    map[uint64]*flight
 
 	// unsettled and updating hold the partitions and services that the next poll looks at.
 	unsettled map[*partition]bool
@@ -195,7 +195,8 @@ func (f *Fleet) Poll(now time.Time) (control.Change, []control.Ending) {
 	var endings []control.Ending
 	for id, flight := range f.flights {
 		if over, failure := f.follow(now, flight); over {
-			endings = append(endings, control.Ending{ID: id, Failure: failure})
+			final := !flight.Live || f.services[flight.Step.Service] == nil // see undo
+			endings = append(endings, control.Ending{ID: id, Failure: failure, Final: final})
 			delete(f.flights, id)
 			f.unsettled[flight.partition] = true
 		}
@@ -219,8 +220,8 @@ func (f *Fleet) Reshaped() bool { return f.change == control.Reshaped }
 
 func (f *Fleet) reshape() { f.change, f.shape = control.Reshaped, nil }
 
-func (f *Fleet) note(now time.Time, kind control.Kind, format string, args ...any) {
-	f.journal.Record(&control.Entry{Time: now, Kind: kind, Text: fmt.Sprintf(format, args...)})
+func (f *Fleet) note(now time.Time, format string, args ...any) {
+	f.journal.Record(&control.Entry{Time: now, Kind: control.KindNode, Text: fmt.Sprintf(format, args...)})
 }
 
 func later(a, b time.Time) time.Time {
@@ -230,9 +231,9 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// Refusal is the error of a request that is at odds with how the fleet stands.
-type Refusal struct{ cause string }
+// RefusalError is the error of a request that is at odds with how the fleet stands.
+type RefusalError struct{ cause string }
 
-func (r *Refusal) Error() string { return r.cause }
+func (r *RefusalError) Error() string { return r.cause }
 
-func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
+func refuse(format string, args ...any) error { return &RefusalError{fmt.Sprintf(format, args...)} }

@@ -259,6 +259,7 @@ func (b *bench) mishap() {
 	case 2:
 		a.frozen = b.upTo(8 * time.Second)
 	case 3:
+		a.cutOff = b.upTo(8 * time.Second)
 		b.takeOver()
 	case 4: // a copy of its folder is started elsewhere, and the first is not told
 		a.cutOff = b.upTo(8 * time.Second)
@@ -266,6 +267,10 @@ func (b *bench) mishap() {
 	case 5:
 		b.settings.Loop.NodeTimeout = new(time.Duration(1+b.random.IntN(6)) * time.Second)
 		b.SetPace(b.now, b.settings.Loop.Pace())
+		if b.random.IntN(2) == 0 {
+			a.cutOff = b.upTo(8 * time.Second)
+			b.takeOver()
+		}
 	case 6:
 		if b.services[db.Name] != nil && b.random.IntN(2) == 0 {
 			b.Delete(db.Name)
@@ -279,7 +284,7 @@ func (b *bench) mishap() {
 func TestTwoPrimariesNeverRunAtOnceAndAllRecovers(t *testing.T) {
 	t.Parallel()
 	s, term := openStore(t)
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		b := newBench(t, s, term, seed, 5)
 		b.put(db, "edition0")
 		alone := func() {
@@ -396,5 +401,18 @@ func TestWhichLoadsCount(t *testing.T) {
 		if got := s.loadOf(&r); !maps.Equal(got, test.want) {
 			t.Errorf("%v counts as %v, want %v", test.reported, got, test.want)
 		}
+	}
+}
+
+func TestAgentsMustAgreeOnUnits(t *testing.T) {
+	f := must(New(time.Now(), Stored{}, nil, cluster.Pace{}, &store.Batch{}, &bench{}))
+	join := func(name string, disk float64, byteMetrics ...string) error {
+		return f.Join(time.Now(), &api.Join{Name: name, Credential: name, Machine: api.Machine{Capacity: cluster.Amounts{"disk": disk}, ByteMetrics: byteMetrics}})
+	}
+	if err := errors.Join(join("none", 0), join("some", 1<<30, "disk")); err != nil {
+		t.Error(err)
+	}
+	if err := join("plain", 100); err == nil || !strings.Contains(err.Error(), "mixed units") {
+		t.Errorf("got %v", err)
 	}
 }

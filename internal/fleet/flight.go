@@ -112,7 +112,9 @@ func (f *Fleet) follow(now time.Time, fl *flight) (over bool, failure string) {
 	return failure != "", failure
 }
 
-func (fl *flight) arrived() bool { return fl.arriving != nil && !fl.arriving.Leaving && !fl.arriving.gone }
+func (fl *flight) arrived() bool {
+	return fl.arriving != nil && !fl.arriving.Leaving && !fl.arriving.gone
+}
 
 func (f *Fleet) whyFailed(now time.Time, fl *flight) string {
 	s, r := f.services[fl.Step.Service], fl.arriving

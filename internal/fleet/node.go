@@ -99,7 +99,7 @@ func (f *Fleet) Join(now time.Time, join *api.Join) error {
 	n.Credential, n.Machine = credential[:], join.Machine
 	f.credentials.Store(credential, n.Name)
 	f.saveNode(n)
-	f.note(now, control.KindNode, "%s joined", n.Name)
+	f.note(now, "%s joined", n.Name)
 	f.reshape()
 	return nil
 }
@@ -115,13 +115,14 @@ func (f *Fleet) checkMachine(name string, m *api.Machine) error {
 	if err := (&cluster.Cluster{Nodes: []cluster.Node{m.Node(name)}}).Validate(); err != nil {
 		return err
 	}
-	known := f.currentShape().metrics
+	sh := f.currentShape()
+	known := sh.metrics
 	count := len(known)
 	for metric, capacity := range m.Capacity {
-		bytes, seen := known[metric]
-		if !seen {
+		bytes := sh.byteMetrics[metric]
+		if shown, seen := known[metric]; !seen {
 			count++
-		} else if capacity > 0 && bytes != slices.Contains(m.ByteMetrics, metric) {
+		} else if shown && capacity > 0 && bytes != slices.Contains(m.ByteMetrics, metric) {
 			return fmt.Errorf("mixed units: this cluster writes %s %s byte units", metric, map[bool]string{true: "with", false: "without"}[bytes])
 		}
 	}
@@ -147,7 +148,7 @@ func (f *Fleet) Release(now time.Time, name string) {
 	f.revoke(n)
 	n.Session.Count = 0
 	f.saveNode(n)
-	f.note(now, control.KindNode, "the name %s was released", name)
+	f.note(now, "the name %s was released", name)
 }
 
 func (f *Fleet) revoke(n *node) {
@@ -171,7 +172,7 @@ func (f *Fleet) Remove(now time.Time, name string) error {
 	n.Down = true // for the flights that name it
 	delete(f.nodes, name)
 	f.batch.Delete(nodesPrefix + name)
-	f.note(now, control.KindNode, "%s was removed", name)
+	f.note(now, "%s was removed", name)
 	f.reshape()
 	return nil
 }
@@ -201,7 +202,7 @@ func (f *Fleet) watchNodes(now time.Time) {
 		n.Down = true
 		f.forgetState(n)
 		f.saveNode(n)
-		f.note(now, control.KindNode, "%s is down: its agent has not reported for %s", name, f.pace.NodeTimeout)
+		f.note(now, "%s is down: its agent has not reported for %s", name, f.pace.NodeTimeout)
 	}
 }
 
@@ -222,7 +223,7 @@ func (f *Fleet) unsettle(n *node) {
 }
 
 // ErrSuperseded is the refusal of an agent whose place another has taken.
-var ErrSuperseded error = &Refusal{"another agent has started with this one's name and folder"}
+var ErrSuperseded error = &RefusalError{"another agent has started with this one's name and folder"}
 
 // Report takes in a heartbeat. It returns a channel that is closed when there are orders to send,
 // or nil if there are some now.
@@ -271,7 +272,7 @@ func (f *Fleet) hear(now time.Time, n *node, report *api.Report) error {
 		n.Session.Nonce = ""
 		f.forgetState(n)
 		f.saveNode(n)
-		f.note(now, control.KindNode, "the agent of %s stopped", n.Name)
+		f.note(now, "the agent of %s stopped", n.Name)
 		return nil
 	}
 	if report.State != nil {
@@ -326,10 +327,12 @@ func (f *Fleet) revive(now time.Time, n *node) {
 	}
 	n.Down = false
 	f.saveNode(n)
-	f.note(now, control.KindNode, "%s is back", n.Name)
+	f.note(now, "%s is back", n.Name)
 }
 
-func (f *Fleet) revisionOf(n *node) api.Revision { return api.Revision{Term: f.term, Number: n.revision} }
+func (f *Fleet) revisionOf(n *node) api.Revision {
+	return api.Revision{Term: f.term, Number: n.revision}
+}
 
 // Orders answers a report that was received at some time.
 func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*api.Orders, error) {

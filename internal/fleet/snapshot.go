@@ -15,7 +15,7 @@ import (
 type shape struct {
 	nodes    []*node
 	services []*service
-	// metrics holds all that are in use, each with whether it counts bytes.
+	// metrics holds all that are in use, each with whether its unit is known.
 	metrics     map[string]bool
 	byteMetrics map[string]bool
 	// unlimited lists those that no node has a capacity for, as when the last such node was removed.
@@ -29,24 +29,28 @@ func (f *Fleet) currentShape() *shape {
 	sh := &shape{
 		nodes:       slices.SortedFunc(maps.Values(f.nodes), func(a, b *node) int { return cmp.Compare(a.Name, b.Name) }),
 		services:    slices.SortedFunc(maps.Values(f.services), func(a, b *service) int { return cmp.Compare(a.Name, b.Name) }),
-		metrics:     map[string]bool{cluster.Memory: true, api.CPU: false},
-		byteMetrics: map[string]bool{}, unlimited: map[string]cluster.MetricSettings{},
+		metrics:     map[string]bool{cluster.Memory: true, api.CPU: true},
+		byteMetrics: map[string]bool{cluster.Memory: true}, unlimited: map[string]cluster.MetricSettings{},
+	}
+	// An amount of zero does not show whether its metric counts bytes.
+	use := func(metric string, amount float64, bytes bool) {
+		if sh.metrics[metric] = sh.metrics[metric] || amount > 0; amount > 0 && bytes {
+			sh.byteMetrics[metric] = true
+		}
 	}
 	limited := map[string]bool{}
 	for _, n := range sh.nodes {
-		for metric := range n.Machine.Capacity {
-			sh.metrics[metric], limited[metric] = sh.metrics[metric] || slices.Contains(n.Machine.ByteMetrics, metric), true
+		for metric, capacity := range n.Machine.Capacity {
+			use(metric, capacity, slices.Contains(n.Machine.ByteMetrics, metric))
+			limited[metric] = true
 		}
 	}
 	for _, s := range sh.services {
 		for _, metric := range slices.AppendSeq(slices.Collect(s.MetricNames()), maps.Keys(s.Weights)) {
-			sh.metrics[metric] = sh.metrics[metric] || s.byteMetrics[metric]
+			use(metric, max(s.Load[metric], s.SecondaryLoad[metric]), s.byteMetrics[metric])
 		}
 	}
-	for metric, bytes := range sh.metrics {
-		if bytes {
-			sh.byteMetrics[metric] = true
-		}
+	for metric := range sh.metrics {
 		if !limited[metric] && !cluster.IsBuiltInMetric(metric) {
 			sh.unlimited[metric] = cluster.MetricSettings{}
 		}

@@ -108,7 +108,9 @@ func (p *page) statusNodes(nodes []api.Node) {
 	metrics, _ := first(p, slices.Sorted(maps.Keys(used)), mostMetrics)
 	if len(nodes) > mostStatusRows {
 		nodes = slices.Clone(nodes)
-		slices.SortStableFunc(nodes, func(a, b api.Node) int { return boolCount(a.State == "up" && a.Note == "") - boolCount(b.State == "up" && b.Note == "") })
+		slices.SortStableFunc(nodes, func(a, b api.Node) int {
+			return boolCount(a.State == "up" && a.Note == "") - boolCount(b.State == "up" && b.Note == "")
+		})
 	}
 	t := table{align: "llr"}
 	t.header(append([]string{"node", "state", "replicas"}, metrics...)...)

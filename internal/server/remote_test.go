@@ -34,11 +34,11 @@ type fakePlatform struct {
 }
 
 func newFakePlatform() *fakePlatform {
-	file := "nodes: [{name: a, capacity: {cpu: 100}}, {name: b, capacity: {cpu: 100}}]\nservices:\n"
+	file := []byte("nodes: [{name: a, capacity: {cpu: 100}}, {name: b, capacity: {cpu: 100}}]\nservices:\n")
 	for i := range 6 {
-		file += fmt.Sprintf("  - {name: vm%d, load: {cpu: 10}, placement: [a]}\n", i)
+		file = fmt.Appendf(file, "  - {name: vm%d, load: {cpu: 10}, placement: [a]}\n", i)
 	}
-	return &fakePlatform{cluster: must(cluster.Parse("fake", []byte(file)))}
+	return &fakePlatform{cluster: must(cluster.Parse("fake", file))}
 }
 
 func (p *fakePlatform) edit(change func()) {

@@ -133,7 +133,7 @@ func withStatus(err error) error {
 	if _, has := errors.AsType[huma.StatusError](err); has {
 		return err
 	}
-	switch _, refused := errors.AsType[*fleet.Refusal](err); {
+	switch _, refused := errors.AsType[*fleet.RefusalError](err); {
 	case errors.Is(err, fleet.ErrSuperseded):
 		return huma.Error410Gone(err.Error())
 	case refused:

@@ -57,7 +57,9 @@ func (s *Server) addClusterRoutes() {
 			return ask(c.leader, func(time.Time) (control.Advice, error) { return c.loop.Advice(), nil })
 		})
 	route(s, endpoint{pattern: "POST /v1/recommendations/approve", id: "approve", summary: "Recheck recommendations and carry them out", roles: admins},
-		func(ctx context.Context, c call, in *body[api.Approval]) (*api.Applied, error) { return c.approve(ctx, &in.Body) })
+		func(ctx context.Context, c call, in *body[api.Approval]) (*api.Applied, error) {
+			return c.approve(ctx, &in.Body)
+		})
 	route(s, endpoint{pattern: "GET /v1/settings", id: "settings", summary: "The settings, by path", roles: readers},
 		func(_ context.Context, c call, _ *api.None) (*api.Settings, error) { return c.getSettings() })
 	route(s, endpoint{pattern: "PATCH /v1/settings", id: "change-settings", summary: "Set and unset settings", roles: admins},
@@ -68,11 +70,15 @@ func (s *Server) addClusterRoutes() {
 
 func (s *Server) addServiceRoutes() {
 	route(s, endpoint{pattern: "POST /v1/services", id: "apply", summary: "Create or change services from a cluster file", roles: admins, large: true},
-		func(ctx context.Context, c call, in *body[api.ServiceFile]) (*api.Applied, error) { return c.applyServices(ctx, &in.Body) })
+		func(ctx context.Context, c call, in *body[api.ServiceFile]) (*api.Applied, error) {
+			return c.applyServices(ctx, &in.Body)
+		})
 	route(s, endpoint{pattern: "GET /v1/services/{name}", id: "replicas", summary: "The replicas of a service", roles: readers},
 		func(_ context.Context, c call, in *named) (*api.Replicas, error) { return c.replicas(in.Name) })
 	route(s, endpoint{pattern: "PUT /v1/services/{name}/scale", id: "scale", summary: "Set the number of replicas", roles: admins},
-		func(ctx context.Context, c call, in *namedBody[api.Scale]) (*api.Applied, error) { return c.scale(ctx, in.Name, &in.Body) })
+		func(ctx context.Context, c call, in *namedBody[api.Scale]) (*api.Applied, error) {
+			return c.scale(ctx, in.Name, &in.Body)
+		})
 	route(s, endpoint{pattern: "DELETE /v1/services/{name}", id: "remove-service", summary: "Stop and forget a service", roles: admins},
 		func(_ context.Context, c call, in *named) (*api.Applied, error) { return c.removeService(in.Name) })
 }
@@ -89,9 +95,13 @@ func (s *Server) addNodeRoutes() {
 	route(s, endpoint{pattern: "DELETE /v1/nodes/{name}/credential", id: "release-node", summary: "Let another agent take a node's name", roles: admins},
 		func(_ context.Context, c call, in *named) (*api.Applied, error) { return c.releaseNode(in.Name) })
 	route(s, endpoint{pattern: "POST /v1/agent/join", id: "join", summary: "Bind a node's name to an agent's credential", roles: joiners},
-		func(_ context.Context, c call, in *body[api.Join]) (api.None, error) { return api.None{}, c.join(&in.Body) })
+		func(_ context.Context, c call, in *body[api.Join]) (api.None, error) {
+			return api.None{}, c.join(&in.Body)
+		})
 	route(s, endpoint{pattern: "POST /v1/agent/sync", id: "sync", summary: "Report, and wait for orders", roles: ownNodes, large: true},
-		func(ctx context.Context, c call, in *body[api.Report]) (*api.Orders, error) { return c.sync(ctx, c.node, &in.Body) })
+		func(ctx context.Context, c call, in *body[api.Report]) (*api.Orders, error) {
+			return c.sync(ctx, c.node, &in.Body)
+		})
 }
 
 type rotation struct {

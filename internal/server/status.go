@@ -88,7 +88,7 @@ func describe(s *api.Status, c *cluster.Cluster, countPlaced bool) error {
 		service := &s.Services[p.Service]
 		service.Name, service.Wanted = c.Services[p.Service].Name, service.Wanted+int(p.Want)
 		for _, at := range m.Start[p.First:p.End] {
-			if countPlaced && at.Node != rule.Nowhere {
+			if countPlaced && at.Node != rule.Nowhere && !c.Services[p.Service].Resident {
 				s.Nodes[at.Node].Replicas++
 			}
 			if countPlaced && m.Live(at.Node) {

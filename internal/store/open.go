@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/ballast/ballast/internal/api"
 )
@@ -61,7 +62,9 @@ func (s *Store) embed(ctx context.Context, folder string) error {
 	}
 	cfg := embed.NewConfig()
 	cfg.Dir, cfg.ListenPeerUrls, cfg.ListenClientUrls = folder, nil, nil
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	// On a full disk or a damaged file, etcd ends the process. Only those last words are logged.
+	lastWords := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), os.Stderr, zap.DPanicLevel)
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(lastWords).Named("etcd"))
 	// A lone member waits out part of an election before it leads.
 	cfg.TickMs, cfg.ElectionMs = 50, 250
 	// The log of changes is held in memory between snapshots, and no other member needs it.

@@ -41,9 +41,10 @@ func lead(t *testing.T, s *Store) *Term {
 	return term
 }
 
-func put(term *Term, key string, value any) error {
+// put stores a value under the key k.
+func put(term *Term, value any) error {
 	var b Batch
-	b.Put(key, value)
+	b.Put("k", value)
 	return term.Commit(&b)
 }
 
@@ -115,8 +116,8 @@ func TestADeposedLeaderWritesNothing(t *testing.T) {
 	}
 	// Its place is gone, as after a long pause, and it has yet to notice.
 	must(second.client.Delete(t.Context(), second.prefix+leaderKey))
-	must(0, put(lead(t, second), "k", "new"))
-	if err := put(old, "k", "old"); !errors.Is(err, ErrDeposed) || old.Valid() {
+	must(0, put(lead(t, second), "new"))
+	if err := put(old, "old"); !errors.Is(err, ErrDeposed) || old.Valid() {
 		t.Errorf("the old leader's write gave %v", err)
 	}
 	if got := contents(t.Context(), first, "k")["k"]; got != `"new"` {
@@ -138,7 +139,7 @@ func TestOutsideEtcdWithCertificatesAndAPassword(t *testing.T) {
 		t.Errorf("a wrong password gave %v", err)
 	}
 	cfg.Password = "secret"
-	must(0, put(lead(t, open(t, cfg)), "k", 1))
+	must(0, put(lead(t, open(t, cfg)), 1))
 }
 
 func TestTokensAreNotSentToEtcdInClear(t *testing.T) {
@@ -169,7 +170,7 @@ func TestOldValuesAreCompactedAway(t *testing.T) {
 	t.Parallel()
 	s := open(t, Config{})
 	term := lead(t, s)
-	must(0, put(term, "k", 0))
+	must(0, put(term, 0))
 	early := must(s.get(t.Context(), "k")).Header.Revision
 	for range 2*compactEvery/maxBytes + 2 {
 		var b Batch
@@ -229,7 +230,7 @@ func TestTheEmbeddedStoreIsPrivateAndDurable(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "etcd")
 	must(0, os.Mkdir(folder, 0o755))
 	s := must(Open(t.Context(), Config{}, folder))
-	must(0, put(must(s.Campaign(t.Context(), Leader{})), "k", 1))
+	must(0, put(must(s.Campaign(t.Context(), Leader{})), 1))
 	s.Close()
 	if mode := must(os.Stat(folder)).Mode().Perm(); mode != 0o700 {
 		t.Errorf("the folder's mode is %v", mode)

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -29,6 +30,8 @@ func TestMain(m *testing.M) {
 	if os.Args[0] == "ballast" {
 		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Process{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Environ: os.Environ()}))
 	}
+	// These tests mostly wait, so more can run at once than there are cores.
+	must(0, flag.Set("test.parallel", "8"))
 	os.Exit(m.Run())
 }
 
@@ -66,7 +69,9 @@ func newGrid(tb testing.TB) *grid {
 	return g
 }
 
-func (g *grid) path(names ...string) string { return filepath.Join(append([]string{g.dir}, names...)...) }
+func (g *grid) path(names ...string) string {
+	return filepath.Join(append([]string{g.dir}, names...)...)
+}
 
 func (g *grid) read(names ...string) string {
 	text, _ := os.ReadFile(g.path(names...))
@@ -210,9 +215,9 @@ func (g *grid) ok(args ...string) string {
 }
 
 // apply takes a file in which GRID stands for the grid's folder.
-func (g *grid) apply(file string, flags ...string) {
+func (g *grid) apply(file string) {
 	g.Helper()
-	g.exits(0, "", strings.ReplaceAll(file, "GRID", g.dir), append([]string{"service", "apply", "-"}, flags...)...)
+	g.exits(0, "", strings.ReplaceAll(file, "GRID", g.dir), "service", "apply", "-")
 }
 
 func query[T any](g *grid, args ...string) (result T) {

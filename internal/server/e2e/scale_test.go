@@ -19,6 +19,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/host"
+	"github.com/ballast/ballast/plan"
 )
 
 // pretend is an agent on a connection of its own, whose replicas are ready at once and report loads
@@ -110,35 +111,39 @@ func BenchmarkThousandAgents(b *testing.B) {
 	cores := (cpuTime(pid) - used).Seconds() / time.Since(began).Seconds()
 	resident, peak := host.ReadKey(fmt.Sprintf("/proc/%d/status", pid), "VmRSS:"), host.ReadKey(fmt.Sprintf("/proc/%d/status", pid), "VmHWM:")
 
-	var worst time.Duration
+	var decided, begun time.Duration
 	for lost := 0; b.Loop(); lost++ {
-		took := g.timeReplacement(g.status().Nodes[lost], stops[lost])
-		b.Logf("the replacements were decided after %s", took)
-		worst = max(worst, took)
+		first, last := g.timeReplacement(g.status().Nodes[lost], stops[lost])
+		decided, begun = max(decided, first), max(begun, last)
 	}
-	b.ReportMetric(worst.Seconds(), "decided-s")
+	b.ReportMetric(decided.Seconds(), "decided-s")
+	b.ReportMetric(begun.Seconds(), "all-begun-s")
 	b.ReportMetric(cores, "idle-cores")
 	b.ReportMetric(float64(resident)/1024, "idle-MiB")
 	b.ReportMetric(float64(peak)/1024, "peak-MiB")
 	b.ReportMetric(placing.Seconds(), "placing-s")
 }
 
-// timeReplacement loses a node, and returns the time from its being declared down until the last
-// of its replicas had a step to replace it.
-func (g *grid) timeReplacement(node api.Node, lose func()) (took time.Duration) {
+// timeReplacement loses a node, and returns the times from its being declared down until the first
+// and the last step of the plan began. A primary is replaced only once it has handed over.
+func (g *grid) timeReplacement(node api.Node, lose func()) (first, last time.Duration) {
 	lose()
 	g.eventually("its replicas are replaced", func() bool {
 		time.Sleep(500 * time.Millisecond)
 		var down time.Time
-		moves := 0
+		var times []time.Duration
 		for _, e := range query[api.History](g, "history", node.Name, "--limit", "1000").Entries {
 			if strings.Contains(e.Text, "is down") {
 				down = e.Time
-			} else if !down.IsZero() && e.Step != nil && e.Step.From == node.Name && e.Step.Action == "move" && e.Outcome != control.Failed {
-				moves, took = moves+1, e.Time.Sub(down)
+			} else if !down.IsZero() && e.Step != nil && e.Step.From == node.Name && e.Step.Action == plan.Move && e.Outcome != control.Failed {
+				times = append(times, e.Time.Sub(down))
 			}
 		}
-		return moves >= node.Replicas
+		if len(times) < node.Replicas {
+			return false
+		}
+		first, last = times[0], times[len(times)-1]
+		return true
 	})
-	return took
+	return first, last
 }

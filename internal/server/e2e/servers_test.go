@@ -108,16 +108,16 @@ func BenchmarkTakeover(b *testing.B) {
 
 // listening counts the sockets on which a process listens.
 func listening(pid int) (sockets int) {
-	var tables string
+	var tables []byte
 	for _, name := range []string{"tcp", "tcp6", "unix"} {
 		table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, name))
-		tables += string(table)
+		tables = append(tables, table...)
 	}
 	const tcpListens, unixListens = "0A", "00010000"
 	for _, link := range must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))) {
 		target, _ := os.Readlink(link)
 		inode, isSocket := strings.CutPrefix(strings.TrimSuffix(target, "]"), "socket:[")
-		for line := range strings.Lines(tables) {
+		for line := range strings.Lines(string(tables)) {
 			if f := strings.Fields(line); isSocket && (len(f) > 9 && f[3] == tcpListens && f[9] == inode || len(f) > 6 && f[3] == unixListens && f[6] == inode) {
 				sockets++
 			}

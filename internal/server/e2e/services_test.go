@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
@@ -100,7 +101,9 @@ func TestAMoveThatCannotStartLeavesTheOldReplica(t *testing.T) {
 	before := g.settled("web", 1)[0]
 	g.ok("node", "drain", before.Node, "--no-wait")
 	g.eventually("the move has failed, and says why", func() bool {
-		return slices.ContainsFunc(g.steps(), func(e control.Entry) bool { return e.Outcome == control.Failed && strings.Contains(e.Text, "only-once") })
+		return slices.ContainsFunc(g.steps(), func(e control.Entry) bool {
+			return e.Outcome == control.Failed && strings.Contains(e.Text, "only-once")
+		})
 	})
 	if !alive(before.PID) {
 		t.Error("the old replica was stopped")
@@ -132,7 +135,9 @@ services:
 		now := g.replicas("shard")
 		return len(now) == 6 && now[hot[0]].Node != now[hot[1]].Node
 	})
-	if !slices.ContainsFunc(g.steps(), func(e control.Entry) bool { return e.Step.Phase == plan.PhaseBalance && strings.Contains(e.Step.Reason, "sessions") }) {
+	if !slices.ContainsFunc(g.steps(), func(e control.Entry) bool {
+		return e.Step.Phase == plan.PhaseBalance && strings.Contains(e.Step.Reason, "sessions")
+	}) {
 		t.Errorf("the history is:\n%s", g.ok("history"))
 	}
 	status, metrics := g.get(g.servers[0]+"/metrics", g.read("server", "read.token"))
@@ -199,7 +204,7 @@ func TestTwoPrimariesNeverOverlap(t *testing.T) {
 	t.Parallel()
 	g := newGrid(t)
 	g.startServer("server", "--no-agent")
-	agents := g.quicken("4s", "server", "a", "b", "c", "d")
+	agents := g.quicken("5s", "server", "a", "b", "c", "d")
 	g.apply(database)
 	g.settled("db", 3)
 
@@ -228,7 +233,7 @@ func TestOnlyPrimariesStopWhileTheServerIsAway(t *testing.T) {
 	t.Parallel()
 	g := newGrid(t)
 	server := g.startServer("server", "--no-agent")
-	g.quicken("4s", "server", "a", "b", "c")
+	g.quicken("5s", "server", "a", "b", "c")
 	g.apply(web)
 	g.apply(database)
 	others := append(g.settled("web", 2), g.settled("db", 3)...)
@@ -265,5 +270,19 @@ func TestAChangedCommandIsRolledOutAndACrashRestarted(t *testing.T) {
 	})
 	if steps := g.steps(); len(steps) != 2 {
 		t.Errorf("the history is:\n%s", g.ok("history"))
+	}
+}
+
+func TestAShorterTimeoutDoesNotUnseatAPrimary(t *testing.T) {
+	t.Parallel()
+	g := newGrid(t)
+	g.quick("a", "b", "c")
+	g.apply(database)
+	g.settled("db", 3)
+	before := g.primaryOtherThan("")
+	g.ok("settings", "set", "loop.nodeTimeout=5s")
+	time.Sleep(6 * time.Second) // the replies that were being held under the old timeout are out by now
+	if !alive(before.PID) {
+		t.Error("the primary was stopped")
 	}
 }

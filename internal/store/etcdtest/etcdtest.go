@@ -47,7 +47,10 @@ func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string)
 		if err != nil {
 			tb.Fatal(err)
 		}
-		tb.Cleanup(member.Close)
+		tb.Cleanup(func() {
+			member.Server.HardStop() // or it would wait to hand over to members that have stopped
+			member.Close()
+		})
 		running, endpoints = append(running, member), append(endpoints, client.Scheme+"://"+member.Clients[0].Addr().String())
 	}
 	for _, member := range running {
