@@ -101,6 +101,7 @@ var serviceCodec = record(
 	key("stopped", flag, func(s *Service) *bool { return &s.Stopped }),
 	key("resident", flag, func(s *Service) *bool { return &s.Resident }),
 	key("unmodelled", textList, func(s *Service) *[]string { return &s.Unmodelled }),
+	key("incomplete", optionalText, func(s *Service) *string { return &s.Incomplete }),
 	process("run", command, func(p *Process) *Command { return &p.Run }),
 	process("ready", command, func(p *Process) *Command { return &p.Ready }),
 	process("env", mapOf[map[string]string](labelValue), func(p *Process) *map[string]string { return &p.Env }),

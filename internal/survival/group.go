@@ -174,6 +174,8 @@ func (c *Checker) findGaps(g *group) {
 		protects = true
 		if s := &c.m.Cluster.Services[p.Service]; len(s.Unmodelled) > 0 && p.Index == 0 {
 			g.gaps = append(g.gaps, fmt.Sprintf("%s has a rule that Ballast cannot model: %s", s.Name, rule.List(s.Unmodelled)))
+		} else if s.Incomplete != "" && p.Index == 0 {
+			g.gaps = append(g.gaps, fmt.Sprintf("the data on %s is incomplete: %s", s.Name, s.Incomplete))
 		}
 	}
 	if !measured && (protects && len(g.nodes) > 0 || !slices.ContainsFunc(nodes, declares)) {

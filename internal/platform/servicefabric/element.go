@@ -168,11 +168,8 @@ func (e element) whole(least, most int) int {
 }
 
 func (e element) flag() bool {
-	text := strings.ToLower(e.text())
-	if text != "true" && text != "false" {
-		e.expected("true or false")
-	}
-	return text == "true"
+	// XML Schema allows the digits too.
+	return choose(e, "true or false", map[string]bool{"true": true, "1": true, "false": false, "0": false})
 }
 
 // seconds holds a time to what stands for "never", as some set one to the largest integer.

@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/platform"
 )
 
@@ -92,6 +93,36 @@ func TestEveryFormOfASettingGivesTheSame(t *testing.T) {
 	for _, other := range []string{`{"nodes": [{"name": "fabricSettings"}]}`, `<Settings><Section Name="a"/></Settings>`, "nodes: []", ""} {
 		if Detect([]byte(other)) {
 			t.Errorf("%s is claimed", other)
+		}
+	}
+}
+
+func TestMissingDataNeverSurvives(t *testing.T) {
+	const (
+		nodes = `<ClusterManifest><NodeTypes><NodeType Name="T"><Capacities><Capacity Name="%s" Value="9"/></Capacities></NodeType></NodeTypes>
+			<Infrastructure><Linux><NodeList><Node NodeName="a" NodeTypeRef="T" IsSeedNode="0"/><Node NodeName="b" NodeTypeRef="T"/></NodeList></Linux></Infrastructure></ClusterManifest>`
+		app = `<ApplicationManifest ApplicationTypeName="A"><ServiceManifestImport><ServiceManifestRef ServiceManifestName="P"/><Policies>%s</Policies></ServiceManifestImport>
+			<DefaultServices><Service Name="s"><StatelessService ServiceTypeName="S" InstanceCount="1">%s</StatelessService></Service></DefaultServices></ApplicationManifest>`
+		manifest = `<ServiceManifest Name="P"><ServiceTypes><StatelessServiceType ServiceTypeName="S"/></ServiceTypes></ServiceManifest>`
+		governed = `<ServicePackageResourceGovernancePolicy MemoryInMB="4"/>`
+		loads    = `<LoadMetrics><LoadMetric Name="m" DefaultLoad="4"/></LoadMetrics>`
+	)
+	for name, test := range map[string]struct {
+		texts []string
+		want  failover.Verdict
+	}{
+		"loads of its own":    {[]string{fmt.Sprintf(nodes, "m"), fmt.Sprintf(app, "", loads)}, failover.Survives},
+		"no service manifest": {[]string{fmt.Sprintf(nodes, "m"), fmt.Sprintf(app, "", "")}, failover.Unknown},
+		"memory is given":     {[]string{fmt.Sprintf(nodes, memoryMetric), fmt.Sprintf(app, governed, ""), manifest}, failover.Survives},
+		"memory is not given": {[]string{fmt.Sprintf(nodes, "m"), fmt.Sprintf(app, governed, ""), manifest}, failover.Unknown},
+	} {
+		snapshot, err := readTexts(test.texts...)
+		imported, err := cluster.Parse(name, []byte(describe(t, snapshot, err)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if report, err := failover.Check(t.Context(), imported, failover.Options{}); err != nil || report.Verdict != test.want {
+			t.Errorf("%s: %+v, %v", name, report, err)
 		}
 	}
 }

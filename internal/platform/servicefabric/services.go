@@ -58,9 +58,6 @@ func (r *reader) readApplications() {
 	if len(r.cluster.Services) > 0 {
 		r.caveatf("manifests give the default loads of services, not those that they report when running")
 	}
-	if r.metrics[memoryMetric] != nil && slices.ContainsFunc(r.cluster.Nodes, func(n cluster.Node) bool { return n.Capacity[memoryMetric] == 0 }) {
-		r.caveatf("Service Fabric finds each node's cores and memory for itself; here they are unlimited unless a capacity gives them")
-	}
 	if len(missing) > 0 {
 		r.caveatf("any loads and rules in the service manifests of %s are left out, as those were not given", rule.List(missing))
 	}
@@ -153,6 +150,9 @@ func (a *application) service(name string, e element) cluster.Service {
 		return base.definition.get(key)
 	}
 	a.readLoads(&s, inherit("LoadMetrics"))
+	if !known && len(a.unseen) > 0 && len(s.Load) == 0 {
+		s.Incomplete = "the service manifest that would hold its loads was not given"
+	}
 	a.readGovernance(&s, base.imported, known)
 	s.Constraint = inherit("PlacementConstraints").text()
 	if _, err := cluster.ParseConstraint(s.Constraint); err != nil {
@@ -237,6 +237,7 @@ func (a *application) readGovernance(s *cluster.Service, imported element, known
 	if !known && len(a.unseen) != 1 {
 		if slices.ContainsFunc(a.unseen, func(e element) bool { return len(limitsOf(e)) > 0 }) {
 			a.unsupported = append(a.unsupported, "resource governance without the service manifests")
+			s.Incomplete = "only the service manifests would show which limits are its own"
 		}
 		return
 	}
@@ -246,6 +247,9 @@ func (a *application) readGovernance(s *cluster.Service, imported element, known
 	for metric, limit := range limitsOf(imported) {
 		a.metric(metric)
 		s.Load[metric] = limit
+		if slices.ContainsFunc(a.cluster.Nodes, func(n cluster.Node) bool { return n.Capacity[metric] == 0 }) {
+			s.Incomplete = "it has limits on cores or memory, and not every node has a capacity for them"
+		}
 	}
 }
 
