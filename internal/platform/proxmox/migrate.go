@@ -75,16 +75,19 @@ func (inv *inventory) vet(step plan.Step) (*guest, error) {
 }
 
 func (m migrator) Do(ctx context.Context, step plan.Step, progress func(string)) error {
-	g, err := m.find(ctx, step)
+	inv, err := m.survey(ctx, step.Service)
+	if err != nil {
+		return platform.Declined(err)
+	}
+	g, err := inv.vet(step)
 	if err != nil {
 		return platform.Declined(err)
 	}
 	trip := &trip{live: m.live, guest: g, step: step, progress: progress}
 	if g.follows() && (g.moving || g.node.name == step.To) {
-		return trip.confirm(ctx)
+		return trip.confirm(ctx) // a peer has taken it along
 	}
-	err = trip.start(ctx)
-	switch {
+	switch err = trip.start(ctx, inv); {
 	case err == nil:
 		return trip.follow(ctx)
 	case g.follows() && platform.OutcomeOf(err) == platform.NotStarted && trip.leftMeanwhile(ctx):
@@ -93,34 +96,26 @@ func (m migrator) Do(ctx context.Context, step plan.Step, progress func(string))
 	return err
 }
 
-// find returns the guest of a step, with its configuration read afresh.
-func (m migrator) find(ctx context.Context, step plan.Step) (*guest, error) {
-	inv, err := m.survey(ctx, step.Service)
-	if err != nil {
-		return nil, err
-	}
-	g, err := inv.vet(step)
-	if err != nil {
-		return nil, err
-	}
-	target := inv.byNode[step.To]
+// vetDeparture finds the objections to a guest's leaving right now.
+func (inv *inventory) vetDeparture(g *guest, step plan.Step) error {
 	switch {
-	case g.follows() && (g.moving || g.node == target):
-		return g, nil // a guest that it is kept with has taken it along
 	case g.node.name != step.From:
-		return nil, fmt.Errorf("it is on %s now, not on %s", g.node.name, step.From)
+		return fmt.Errorf("it is on %s now, not on %s", g.node.name, step.From)
 	case g.held != "":
-		return nil, fmt.Errorf("it is %s", g.held)
+		return fmt.Errorf("it is %s", g.held)
 	case len(g.unmodelled) > 0:
-		return nil, errors.New(g.unmodelled[0])
-	case !slices.Contains(inv.fenced(g), target):
-		return nil, fmt.Errorf("its devices, replication, tags or HA rules keep it off %s", step.To)
+		return errors.New(g.unmodelled[0])
+	case !slices.Contains(inv.fenced(g), inv.byNode[step.To]):
+		return fmt.Errorf("its devices, bridges, replication, tags or HA rules keep it off %s", step.To)
 	}
-	return g, nil
+	return nil
 }
 
 // start asks for the migration.
-func (t *trip) start(ctx context.Context) error {
+func (t *trip) start(ctx context.Context, inv *inventory) error {
+	if err := inv.vetDeparture(t.guest, t.step); err != nil {
+		return platform.Declined(err)
+	}
 	form := url.Values{"target": {t.step.To}}
 	switch {
 	case t.guest.kind == vm:

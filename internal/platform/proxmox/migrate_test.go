@@ -150,3 +150,11 @@ func TestAPlanMustMoveAllThatHAWouldTakeAlong(t *testing.T) {
 	wantText(t, migrator{l}.Vet(t.Context(), []plan.Step{move("100")}), "would take 102 along")
 	wantText(t, migrator{l}.Vet(t.Context(), []plan.Step{move("100"), later}), "would take 102 along")
 }
+
+func TestAGuestTakenAlongWhileItIsReadHasArrived(t *testing.T) {
+	c := lab(&fake.Guest{HA: object{}}, &fake.Guest{HA: object{}, Node: "pve2"})
+	c.Rules = []object{{"rule": "r", "type": "resource-affinity", "affinity": "positive", "resources": "vm:100,vm:101"}}
+	on("/100/config", func(c *fake.Cluster, _ http.ResponseWriter) bool { c.Guests[0].Node = "pve2"; return false })(c)
+	l, _ := connect(t, c)
+	wantEqual(t, migrator{l}.Do(t.Context(), move("100"), quiet), nil)
+}
