@@ -11,11 +11,18 @@ import (
 	"github.com/ballast/ballast/internal/platform"
 )
 
+const (
+	// promptLine comes with a list that is copied from a terminal.
+	promptLine = `(?m:^[\w.-]+@[\w.-]+:\S*[#$].*)`
+	// firstRow starts rows that have no list around them, as jq '.[]' prints them.
+	firstRow = `\{[^{}]*"type"\s*:\s*"(node|qemu|lxc|storage|pool|sdn|network)"`
+)
+
 // Detect reports whether a file that starts so is a list of Proxmox resources, or a near miss for
 // which [Read] has advice.
 func Detect(head []byte) bool {
 	const (
-		start = `^(\s|//.*|/\*(?s:.*?)\*/|#.*)*(\[|\{(\s|//.*)*"(data|success|total)"|(---\s*)?- |[┌+][─-]|id +type )`
+		start = `^(\s|//.*|/\*(?s:.*?)\*/|#.*|` + promptLine + `)*(` + firstRow + `|\[|\{(\s|//.*)*"(data|success|total)"|(---\s*)?- |[┌+][─-]|id +type )`
 		mark  = `\b(node|qemu|lxc|storage)\\?/[\w.-]+|\bvmid"?\s*:|\btype"?\s*:\s*"?(node|qemu|lxc)\b`
 		field = `\b(maxmem|maxdisk|vmid|status)\b`
 	)
@@ -55,6 +62,10 @@ func readList(file platform.File) (row, error) {
 	text, err := file.Text()
 	if err != nil {
 		return row{}, err
+	}
+	text = regexp.MustCompile(promptLine).ReplaceAll(text, nil)
+	if regexp.MustCompile(`^\s*` + firstRow).Match(text) {
+		text = slices.Concat([]byte("["), regexp.MustCompile(`\}(\s*\{)`).ReplaceAll(text, []byte("},$1")), []byte("]"))
 	}
 	if regexp.MustCompile(`^\s*([┌+]|id )`).Match(text) {
 		return row{}, errors.New("this is the table that pvesh prints for people, with rounded sizes; save it again with --output-format json")

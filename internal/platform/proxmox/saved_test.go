@@ -61,6 +61,8 @@ func TestEveryFormOfAListGivesTheSame(t *testing.T) {
 		{"\uFEFF" + strings.NewReplacer("\n", "\r\n", "/", `\/`).Replace(savedList)},
 		{"---" + strings.NewReplacer("\n", "\n- ", "},", "}").Replace(savedNodes+savedGuests)},
 		{"[" + savedGuests + "]", "[" + savedNodes + "]"},
+		{"root@pve1:~# pvesh get /cluster/resources --output-format json\n" + savedList + "\nroot@pve1:~# "},
+		{strings.ReplaceAll(savedNodes+savedGuests, "},", "}")},
 	} {
 		wantEqual(t, Detect([]byte(strings.TrimPrefix(texts[0], "\uFEFF"))), true)
 		wantEqual(t, must(readSaved(platform.Options{}, texts...)), want)
