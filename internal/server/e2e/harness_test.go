@@ -58,15 +58,18 @@ type grid struct {
 func newGrid(tb testing.TB) *grid {
 	tb.Helper()
 	g := &grid{TB: tb, dir: tb.TempDir()}
-	tb.Cleanup(func() {
-		for _, d := range slices.Backward(g.daemons) {
-			if d.stop(syscall.SIGCONT, syscall.SIGTERM); tb.Failed() {
-				output := d.output()
-				tb.Logf("%s:\n%s", d.cmd.Args, output[max(len(output)-8000, 0):])
-			}
-		}
-	})
+	tb.Cleanup(g.stopAll)
 	return g
+}
+
+func (g *grid) stopAll() {
+	for _, d := range slices.Backward(g.daemons) {
+		if d.stop(syscall.SIGCONT, syscall.SIGTERM); g.Failed() {
+			output := d.output()
+			g.Logf("%s:\n%s", d.cmd.Args, output[max(len(output)-8000, 0):])
+		}
+	}
+	g.daemons = nil
 }
 
 func (g *grid) path(names ...string) string {

@@ -21,6 +21,7 @@ import (
 func (g *grid) threeServers() (servers map[string]*daemon, start func(url string)) {
 	g.Helper()
 	etcd := strings.Join(etcdtest.Start(g, 3, nil), ",")
+	g.Cleanup(g.stopAll) // before etcd stops
 	servers, folders := map[string]*daemon{}, map[string]string{}
 	for i := range 3 {
 		d := g.startServer(fmt.Sprint("server", i), "--no-agent", "--etcd", etcd)
