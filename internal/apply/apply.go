@@ -52,7 +52,7 @@ type Report struct {
 	// Number counts the steps from 1.
 	Number  int              `json:"number"`
 	Outcome platform.Outcome `json:"outcome"`
-	// Detail is the platform's reason, for a step that was tried and is not done.
+	// Detail is the platform's reason, for a step that did not go as planned.
 	Detail string        `json:"detail,omitempty"`
 	Took   time.Duration `json:"-"`
 }
@@ -155,8 +155,9 @@ func (r *run) runWave(ctx context.Context) {
 	if r.opening, r.halt = r.awaitCalm(ctx); r.halt != nil {
 		return
 	}
+	r.creditPlaced(r.opening)
 	rest := *r.plan
-	rest.Steps = rest.Steps[r.wave[0]:]
+	rest.Steps = r.left(nil)
 	if r.halt = cmp.Or(Vet(ctx, r.opening, &rest), ctx.Err()); r.halt != nil {
 		return
 	}
@@ -214,24 +215,30 @@ func (r *run) recheck(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.creditPlaced(now)
 	inFlight := map[string]bool{}
 	for _, i := range r.flying {
 		inFlight[r.Steps[i].Service] = true
 	}
-	var left []plan.Step
+	_, err = replay(rewind(now, r.opening, inFlight), r.left(inFlight))
+	return err
+}
+
+// left lists the steps, from the present wave on, that are not done or are of a service that is rewound.
+func (r *run) left(rewound map[string]bool) (steps []plan.Step) {
 	for _, step := range r.Steps[r.wave[0]:] {
-		if step.Outcome != platform.Done || inFlight[step.Service] {
-			left = append(left, step.Step)
+		if step.Outcome != platform.Done || rewound[step.Service] {
+			steps = append(steps, step.Step)
 		}
 	}
-	_, err = replay(rewind(now, r.opening, inFlight), left)
-	return err
+	return steps
 }
 
 // launch starts as many convoys as the bounds allow, and returns the others.
 func (r *run) launch(ctx context.Context, waiting [][]int) [][]int {
 	r.catchUp() // a step may have failed while the cluster was read
 	return slices.DeleteFunc(waiting, func(convoy []int) bool {
+		convoy = slices.DeleteFunc(slices.Clone(convoy), func(i int) bool { return r.Steps[i].Outcome == platform.Done })
 		if r.halt != nil || ctx.Err() != nil || !r.hasRoom(convoy) {
 			return false
 		}
