@@ -43,7 +43,7 @@ func newClient(contextName string, opts platform.Options) (*client, error) {
 	}
 	config, err := loader.ClientConfig()
 	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig: %w", err)
+		return nil, fmt.Errorf("the kubeconfig: %w", discreet(err))
 	}
 	config.UserAgent = "ballast"
 	c := &client{}
@@ -84,6 +84,17 @@ func kubeconfig(contextName string, opts platform.Options) (clientcmd.ClientConf
 		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{}, &clientcmd.ConfigOverrides{}), nil
 	}
 	return nil, fmt.Errorf("there is no kubeconfig with a context at %s; name one in KUBECONFIG", cmp.Or(strings.Join(paths, ", "), "~/.kube/config"))
+}
+
+// discreet rewords those errors of client-go's that quote something which may hold a credential.
+func discreet(err error) error {
+	switch text := err.Error(); {
+	case strings.Contains(text, "proxy-url"):
+		return errors.New("its proxy-url is not an http, https or socks5 URL")
+	case strings.Contains(text, "decoding stdout"):
+		return errors.New("the kubeconfig's exec plugin did not print an ExecCredential")
+	}
+	return err
 }
 
 // refusalError is a reply that is not a success.
@@ -157,7 +168,7 @@ func (c *client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	}
 	reply, err := c.http.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("cannot reach the API server at %s: %w", c.base.Host, failed.Err)
+		return nil, fmt.Errorf("cannot reach the API server at %s: %w", c.base.Host, discreet(failed.Err))
 	} else if err != nil {
 		return nil, err
 	}

@@ -98,13 +98,20 @@ func TestTheWebhookListensWhereItIsTold(t *testing.T) {
 
 func TestKubeconfigFaultsAreNamedWithoutCredentials(t *testing.T) {
 	good := kubeconfigFor("https://127.0.0.1:1")
+	const plugin = `"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "echo", "args": ["{\"token\": \"hunter2\", \"apiVersion\": \"v1\"}"]}`
 	for _, c := range []struct{ address, config, want string }{
+		{"kubernetes://arn:eks/prod", strings.Replace(good, `"server"`, `"proxy-url": "ftp://me:hunter2@127.0.0.1:1", "server"`, 1), "proxy-url"},
+		{"kubernetes://arn:eks/prod", strings.Replace(good, `"token": "hunter2"`, plugin, 1), "exec plugin"},
 		{"kubernetes://", good, "give kubernetes://CONTEXT with one of arn:eks/prod"},
 		{"kubernetes://me:hunter2@host", good, "no such context, only arn:eks/prod"},
 		{"kubernetes://", "users: [hunter2", "cannot read the kubeconfig"},
 		{"kubernetes://", "", "there is no kubeconfig with a context"},
 	} {
-		if _, err := Open(c.address, withKubeconfig(t, c.config)); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), "hunter2") {
+		live, err := Open(c.address, withKubeconfig(t, c.config))
+		if err == nil {
+			_, err = live.Read(t.Context())
+		}
+		if !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
