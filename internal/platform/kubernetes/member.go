@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,9 +20,11 @@ type member struct {
 	// needs is its load, with the volumes that it attaches.
 	needs              cluster.Amounts
 	constraint, prefer formula
-	stays              reason
-	unprotected        bool
-	doubts             []string
+	// lingering stands in for constraint while the pod is on a node that its replacement could not use.
+	lingering   formula
+	stays       reason
+	unprotected bool
+	doubts      []string
 	// roles numbers the parts that it plays in relations.
 	roles    []int
 	workload *workload
@@ -43,6 +46,14 @@ const (
 	hasTwoBudgets reason = "Kubernetes evicts no pod that has two disruption budgets"
 	isTerminating reason = "it is being replaced already"
 )
+
+// unmoved is why the pod stays for now, where stays is why any like it would.
+func (m *member) unmoved() reason {
+	if m.terminating {
+		return cmp.Or(m.stays, isTerminating)
+	}
+	return m.stays
+}
 
 // doubt notes a rule that Ballast cannot model.
 func (m *member) doubt(rule string) {
@@ -66,8 +77,6 @@ func newMember(p *pod) *member {
 		m.stays, m.unprotected = hasNoOwner, true
 	case !p.owner.replaces():
 		m.stays = hasOtherOwner
-	case p.terminating:
-		m.stays = isTerminating
 	case p.named:
 		m.stays = isNamed
 	case p.optedOut:
@@ -85,20 +94,21 @@ func (b *builder) confine(m *member) {
 		m.doubts = nil // it will never need another node
 		return
 	}
-	schedulable := b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoSchedule))
-	if own := b.inventory.nodes[m.node]; own != nil && slices.ContainsFunc(own.Spec.Taints, func(t taint) bool {
-		return b.withEffect(corev1.TaintEffectNoSchedule)(t) && !tolerates(m.Tolerations, t)
-	}) {
-		schedulable = anyOf(schedulable, onNode(m.node)) // such a taint lets stay what is there
+	among := func(schedulable formula) formula {
+		return allOf(
+			b.selected(&m.siting), b.spreadLabels(&m.siting), volumes,
+			schedulable, b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoExecute)),
+		)
 	}
-	m.constraint = allOf(
-		b.selected(&m.siting), b.spreadLabels(&m.siting), volumes,
-		schedulable, b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoExecute)),
-	)
+	schedulable := b.tolerated(&m.siting, b.withEffect(corev1.TaintEffectNoSchedule))
+	m.constraint, m.prefer = among(schedulable), b.preferred(&m.siting)
 	if m.named {
 		m.constraint = onNode(m.node)
+	} else if own := b.inventory.nodes[m.node]; own != nil && slices.ContainsFunc(own.Spec.Taints, func(t taint) bool {
+		return b.withEffect(corev1.TaintEffectNoSchedule)(t) && !tolerates(m.Tolerations, t)
+	}) {
+		m.lingering = among(anyOf(schedulable, onNode(m.node))) // such a taint lets stay what is there
 	}
-	m.prefer = b.preferred(&m.siting)
 }
 
 // strand keeps out of plans a pod on a node that is down, if Ballast would not or could not replace it.

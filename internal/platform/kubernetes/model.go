@@ -126,18 +126,14 @@ func (b *builder) metrics() []string {
 }
 
 func (b *builder) addNodes() {
-	metrics, gap := b.metrics(), b.gap()
+	metrics, gap, votes := b.metrics(), b.gap(), b.votes()
 	hosts := map[string]bool{}
-	voters := map[string]int{}
 	for _, m := range b.members {
 		hosts[m.node] = true
-		if m.Namespace == metav1.NamespaceSystem && m.Labels["component"] == "etcd" && m.unprotected && m.alone() {
-			voters[m.node] = 1
-		}
 	}
 	for _, n := range inOrder(b.inventory.nodes) {
 		modelled := n.model(metrics)
-		modelled.Incomplete, modelled.Votes = cmp.Or(modelled.Incomplete, gap), max(modelled.Votes, voters[n.Name])
+		modelled.Incomplete, modelled.Votes = cmp.Or(modelled.Incomplete, gap), votes[n.Name]
 		for metric := range modelled.Capacity {
 			if limit, ok := b.volumeLimits[metric][n.Name]; ok {
 				modelled.Capacity[metric] = float64(limit)
@@ -159,6 +155,29 @@ func (b *builder) addNodes() {
 	b.addSettings(metrics)
 }
 
+// votes gives one to each member of etcd. With none in sight, as on k3s, it gives one to a control
+// plane that has a single node, without which nothing is scheduled either.
+func (b *builder) votes() map[string]int {
+	votes, controllers := map[string]int{}, map[string]int{}
+	for _, m := range b.members {
+		if m.Namespace == metav1.NamespaceSystem && m.Labels["component"] == "etcd" && m.unprotected && m.alone() {
+			votes[m.node] = 1
+		}
+	}
+	for name, n := range b.inventory.nodes {
+		if n.hasRole("etcd") {
+			votes[name] = 1
+		}
+		if n.hasRole("control-plane", "master") && n.hasKubelet() {
+			controllers[name] = 1
+		}
+	}
+	if len(votes) == 0 && len(controllers) == 1 {
+		return controllers
+	}
+	return votes
+}
+
 // gap says why the pods cannot be all that run on the nodes.
 func (b *builder) gap() string {
 	if b.live {
@@ -172,9 +191,11 @@ func (b *builder) gap() string {
 	for _, p := range b.pods {
 		namespaces[p.Namespace] = true
 	}
-	// Only a kubelet reports images, and a cluster with kubelets has pods of its own beside its users'.
+	// A cluster with kubelets has pods of its own beside its users', and only a new one has no others.
+	// The Namespaces are no proof of more, as kubectl lists them all with or without -A.
+	unused := namespaces[metav1.NamespaceSystem] && b.listed[kindNamespace]
 	for _, n := range b.inventory.nodes {
-		if len(n.Status.Images) > 0 && len(namespaces) <= 1 && !b.listed[kindNamespace] {
+		if n.hasKubelet() && len(namespaces) <= 1 && !unused {
 			b.Warnings = append(b.Warnings, "the Pods seem to be those of one namespace; save all with `"+saveCommand+"`")
 			return "the Pods of only one namespace were given"
 		}
@@ -253,18 +274,26 @@ func (b *builder) addTopology(r *relater) {
 func (b *builder) remark() {
 	staying := map[reason][]string{}
 	attaches := false
+	var clinging []string
 	for _, m := range b.members {
-		if m.stays != movable && m.stays != isResident && m.stays != isTerminating && m.node != "" {
+		if m.stays != movable && m.stays != isResident && m.node != "" {
 			staying[m.stays] = append(staying[m.stays], m.workload.name)
 		}
 		if m.gated() {
 			b.Warnings = append(b.Warnings, m.key()+" is held for a move; if no Ballast is at work, `ballast apply` lets it go")
+		}
+		if !m.unprotected && m.clings() {
+			clinging = append(clinging, m.workload.name)
 		}
 		attaches = attaches || len(m.claims) > 0 && !m.unprotected && len(m.doubts) == 0
 	}
 	for _, why := range slices.Sorted(maps.Keys(staying)) {
 		names := slices.Compact(slices.Sorted(slices.Values(staying[why])))
 		b.Warnings = append(b.Warnings, fmt.Sprintf("a pod stays put if %s: %s", why, rule.List(names)))
+	}
+	if len(clinging) > 0 {
+		b.Cluster.Caveats = append(b.Cluster.Caveats, "a pod that tolerates a failed node's taints is replaced only once someone deletes it or its Node: "+
+			rule.List(slices.Compact(slices.Sorted(slices.Values(clinging)))))
 	}
 	if attaches && !b.listed[kindCSINode] {
 		b.Cluster.Caveats = append(b.Cluster.Caveats, "no CSINodes were read, so limits on the volumes that a node can attach are not counted")

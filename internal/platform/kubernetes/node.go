@@ -56,6 +56,16 @@ func (n *node) state() cluster.NodeState {
 	return cluster.Up
 }
 
+// hasKubelet tells a real node from one that was written by hand, as only a kubelet reports images.
+func (n *node) hasKubelet() bool { return len(n.Status.Images) > 0 }
+
+func (n *node) hasRole(roles ...string) bool {
+	return slices.ContainsFunc(roles, func(role string) bool {
+		_, has := n.Labels["node-role.kubernetes.io/"+role]
+		return has
+	})
+}
+
 // model gives the node a capacity for each metric, as one that it does not offer must not be unlimited.
 func (n *node) model(metrics []string) cluster.Node {
 	m := cluster.Node{
@@ -74,9 +84,6 @@ func (n *node) model(metrics []string) cluster.Node {
 		if region := n.Labels[corev1.LabelTopologyRegion]; !strings.HasPrefix(zone, region) {
 			m.FaultDomain = "/" + region + "-" + zone
 		}
-	}
-	if _, votes := n.Labels["node-role.kubernetes.io/etcd"]; votes {
-		m.Votes = 1
 	}
 	offered := amounts(n.Status.Allocatable)
 	for _, metric := range basicMetrics() {

@@ -43,8 +43,8 @@ func (o *outlook) workloadOf(step plan.Step) (*workload, error) {
 		return nil, fmt.Errorf("%s has no pods now", step.Service)
 	case len(w.members[0].doubts) > 0:
 		return nil, fmt.Errorf("%s has a rule that Ballast cannot model: %s", step.Service, w.members[0].doubts[0])
-	case step.Action == plan.Move && w.members[0].stays != movable:
-		return nil, fmt.Errorf("%s is not evicted, because %s", step.Service, w.members[0].stays)
+	case step.Action == plan.Move && w.members[0].unmoved() != movable:
+		return nil, fmt.Errorf("%s is not evicted, because %s", step.Service, w.members[0].unmoved())
 	}
 	return w, nil
 }

@@ -60,6 +60,11 @@ type fieldOwner struct {
 	} `json:"fieldsV1"`
 }
 
+// setNode passes over the name under which the API server books whatever has no known writer.
+func (f fieldOwner) setNode() bool {
+	return f.Fields.Spec.NodeName != nil && f.Manager != "before-first-apply"
+}
+
 type condition struct {
 	Type   string `json:"type"`
 	Status string `json:"status"`
@@ -163,10 +168,7 @@ func (o *podObject) digest() (*pod, error) {
 		ready:        isTrue(o.Status.Conditions, string(corev1.PodReady)),
 		graceSeconds: *cmp.Or(spec.GraceSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds))),
 		optedOut:     m.Annotations.SafeToEvict == "false" || m.Annotations.DoNotDisrupt == "true",
-		named: slices.ContainsFunc(m.ManagedFields, func(f fieldOwner) bool {
-			return f.Fields.Spec.NodeName != nil && (f.Manager == "kube-controller-manager" || f.Manager == "k3s")
-		}),
-		load: o.requests(), ports: spec.hostPorts(), unmodelled: spec.unmodelled(),
+		load:         o.requests(), ports: spec.hostPorts(), unmodelled: spec.unmodelled(),
 	}
 	p.Namespace = namespaceOf(&p.meta)
 	if i := slices.IndexFunc(m.Owners, func(o owner) bool { return o.Controller }); i >= 0 {
@@ -177,6 +179,8 @@ func (o *podObject) digest() (*pod, error) {
 	if m.Annotations.Mirror != nil {
 		p.owner = owner{Kind: kindNode}
 	}
+	// An operator may choose anew for each pod. A template is all that the others go by.
+	p.named = (p.owner.replaces() || p.owner.Kind == kindJob) && slices.ContainsFunc(m.ManagedFields, fieldOwner.setNode)
 	for _, gate := range spec.Gates {
 		p.gates = append(p.gates, gate.Name)
 	}
@@ -302,6 +306,7 @@ const (
 	kindController  = "ReplicationController"
 	kindStatefulSet = "StatefulSet"
 	kindDaemonSet   = "DaemonSet"
+	kindJob         = "Job"
 )
 
 // replaces reports whether an owner is known to make a like pod for one that is evicted.
@@ -319,6 +324,13 @@ func (p *pod) resident() bool {
 // waits reports whether a pod is kept from the scheduler by someone else, and so needs no place yet.
 func (p *pod) waits() bool {
 	return slices.ContainsFunc(p.gates, func(gate string) bool { return gate != gateName })
+}
+
+// clings reports whether Kubernetes would leave a pod on a failed node for good, and so not replace it.
+func (p *pod) clings() bool {
+	forever := slices.DeleteFunc(slices.Clone(p.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	return tolerates(forever, taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}) &&
+		tolerates(forever, taint{corev1.TaintNodeOutOfService, "nodeshutdown", corev1.TaintEffectNoExecute})
 }
 
 func (p *pod) gated() bool { return slices.Contains(p.gates, gateName) }

@@ -18,7 +18,7 @@ import (
 )
 
 // saveCommand writes all that Ballast reads.
-const saveCommand = "kubectl get nodes,pods,namespaces,pv,pvc,pdb,csinodes -A -o json"
+const saveCommand = "kubectl get nodes,pods,namespaces,pv,pvc,pdb,csinodes -A --show-managed-fields -o json"
 
 var errUsedMemory = errors.New("--memory used does not apply to Kubernetes, whose scheduler goes by requests")
 

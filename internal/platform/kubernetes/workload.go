@@ -17,7 +17,7 @@ type workload struct {
 	apart bool
 }
 
-// likeness is all that the model knows about a pod but its node.
+// likeness is all that the model would know about a pod's replacement.
 type likeness struct {
 	constraint, prefer   formula
 	stays                reason
@@ -30,7 +30,8 @@ func (m *member) likeness() likeness {
 }
 
 // gather makes a workload of the pods of each controller, under its name, which outlasts theirs.
-// A pod that differs from most of them keeps its own name.
+// A pod that differs from most of them keeps its own name. So does one that differs only from its
+// replacement, without a say in what is usual, so that no move changes the names in later steps.
 func gather(members []*member) []*workload {
 	type ownerKey struct{ namespace, kind, name string }
 	var families [][]*member
@@ -93,7 +94,7 @@ func divide(family []*member) (usual, odd []*member) {
 		return cmp.Or(cmp.Compare(counts[a], counts[b]), cmp.Compare(len(b.constraint), len(a.constraint)))
 	})
 	for i, m := range family {
-		if likenesses[i] == most {
+		if likenesses[i] == most && m.lingering == "" && !m.terminating {
 			usual = append(usual, m)
 		} else {
 			odd = append(odd, m)
@@ -105,10 +106,10 @@ func divide(family []*member) (usual, odd []*member) {
 func (w *workload) service(nodes map[string]*cluster.Node) (cluster.Service, error) {
 	first := w.members[0]
 	s := cluster.Service{
-		Name: w.name, Load: first.needs, Constraint: string(first.constraint), ShareNodes: len(w.members) > 1 && !w.apart,
+		Name: w.name, Load: first.needs, Constraint: string(cmp.Or(first.lingering, first.constraint)), ShareNodes: len(w.members) > 1 && !w.apart,
 		Unprotected: first.unprotected, Resident: first.stays == isResident, Unmodelled: first.doubts,
 	}
-	if first.stays != movable && !s.Resident {
+	if first.unmoved() != movable && !s.Resident {
 		s.MoveCost = cluster.CostPinned
 	}
 	var hosts []string
