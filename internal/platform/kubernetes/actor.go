@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -24,10 +25,12 @@ type patience struct {
 	controller time.Duration
 	// ready is for a pod to pull its images and start: a Deployment's default progress deadline.
 	ready time.Duration
+	// afterwards is how long an interrupted move still waits for the replacement, to send it on its way.
+	afterwards time.Duration
 }
 
 func usualPatience() patience {
-	return patience{webhook: 3 * webhookTime, budget: 5 * time.Minute, controller: 2 * time.Minute, ready: 10 * time.Minute}
+	return patience{webhook: 3 * webhookTime, budget: 5 * time.Minute, controller: 2 * time.Minute, ready: 10 * time.Minute, afterwards: 3 * time.Second}
 }
 
 // actor moves pods.
@@ -100,10 +103,7 @@ func (c *client) require(ctx context.Context, wanted right, role string) error {
 	if err != nil || answer.Status.Allowed {
 		return err
 	}
-	what := qualify(wanted.Resource, wanted.Subresource)
-	if wanted.Subresource == "" {
-		what = wanted.Resource
-	}
+	what := path.Join(wanted.Resource, wanted.Subresource)
 	if wanted.Namespace != "" {
 		what += " in " + wanted.Namespace
 	}

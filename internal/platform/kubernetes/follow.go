@@ -14,7 +14,7 @@ import (
 	"github.com/ballast/ballast/internal/platform"
 )
 
-// podWatch follows the pods of one controller.
+// podWatch follows the pods of one controller or, with no ownerUID, all of a collection.
 type podWatch struct {
 	mirror   *mirror
 	ownerUID string
@@ -47,7 +47,7 @@ func (c *client) watchPods(ctx context.Context, col collection, ownerUID string)
 
 func (w *podWatch) all() (pods []*pod) {
 	w.mirror.look(func(inv *inventory) { pods = inOrder(inv.pods) })
-	return slices.DeleteFunc(pods, func(p *pod) bool { return p.owner.UID != w.ownerUID })
+	return slices.DeleteFunc(pods, func(p *pod) bool { return w.ownerUID != "" && p.owner.UID != w.ownerUID })
 }
 
 var errTooLong = errors.New("gave up waiting")

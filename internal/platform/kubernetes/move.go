@@ -126,9 +126,6 @@ func (m *move) carryOut(ctx context.Context) (err error) {
 	return m.awaitVictim(ctx)
 }
 
-// afterwards is how long an interrupted move still waits for the replacement, to send it on its way.
-const afterwards = 3 * time.Second
-
 // replace evicts the victim, and hands its replacement to the scheduler with the target nominated.
 func (m *move) replace(ctx context.Context, s *snare, earlier map[string]bool) (heir *pod, err error) {
 	if ctx.Err() != nil {
@@ -136,7 +133,7 @@ func (m *move) replace(ctx context.Context, s *snare, earlier map[string]bool) (
 	}
 	lingering, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(afterwards, func() { cancel(context.Cause(ctx)) }) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(m.patience.afterwards, func() { cancel(context.Cause(ctx)) }) })()
 
 	m.progress("evicting " + m.victim.Name)
 	s.armed.Store(true)
@@ -206,12 +203,16 @@ func (m *move) add(ctx context.Context) error {
 	if err != nil {
 		return platform.Declined(err)
 	}
+	if w := o.workloads[m.step.Service]; w != nil && !slices.ContainsFunc(w.members, func(p *member) bool { return p.node == "" }) {
+		m.progress("the scheduler has placed it already")
+		return nil
+	}
 	p, err := o.pick(m.step)
 	if err == nil {
 		err = o.admits(p, p.needs, m.step.To)
 	}
 	if err == nil {
-		m.pods, err = m.watchPods(ctx, only(p.pod), p.owner.UID)
+		m.pods, err = m.watchPods(ctx, only(p.pod), "")
 	}
 	if err != nil {
 		return platform.Declined(err)

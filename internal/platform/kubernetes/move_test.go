@@ -77,6 +77,19 @@ func TestALopsidedClusterEndsBalancedAsPlanned(t *testing.T) {
 	}
 }
 
+// Each move takes a pod from among those that the taint lets stay.
+func TestATaintedNodeIsDrained(t *testing.T) {
+	s := newStage(t)
+	s.node("a", "east")
+	s.deploy("replicasets", "web", 2, "400m", "")
+	s.deploy("statefulsets", "db", 2, "400m", "")
+	s.send(http.MethodPatch, "api/v1/nodes/a", "{spec: {taints: [{key: retired, effect: NoSchedule}]}}")
+	s.node("b", "east")
+	s.apply(s.plan("a"))
+	s.wantOn("web", "b", "b")
+	s.wantOn("db", "b", "b")
+}
+
 // The scheduler's own choice would be the node that the pod leaves empty.
 func TestAReplacementGoesToItsTargetAgainstTheSchedulersLiking(t *testing.T) {
 	s := newStage(t)
@@ -157,7 +170,6 @@ func TestAVanishedTargetIsRecoveredFrom(t *testing.T) {
 
 	vanishes := func(when string) func(string) {
 		s.node("b", "east")
-		s.deploy("replicasets", fmt.Sprint("on-b-", len(when)), 1, "1m", "nodeSelector: {kubernetes.io/hostname: b}") // so the scheduler knows it
 		s.stall(func(p *pod) bool { return p.node == "b" })
 		return func(news string) {
 			if strings.Contains(news, when) {

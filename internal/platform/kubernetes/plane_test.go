@@ -8,12 +8,14 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -111,13 +113,16 @@ func (p *plane) startEtcd() (string, error) {
 	return "http://" + etcd.Clients[0].Addr().String(), nil
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// freePort is below those that the system hands out, so no other test gets it before it is used.
+func freePort() (port string, err error) {
+	for range 20 {
+		var listener net.Listener
+		port = strconv.Itoa(20000 + rand.IntN(12000))
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			return port, listener.Close()
+		}
 	}
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return port, listener.Close()
+	return "", err
 }
 
 func (p *plane) startAPIServer(etcd string) error {

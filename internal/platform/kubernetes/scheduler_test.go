@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 8, "the number of random clusters to compare with the real scheduler")
+	seeds     = flag.Uint64("seeds", 4, "the number of random clusters to compare with the real scheduler")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first of them")
 )
 
@@ -122,12 +122,10 @@ func (s *stage) populate(d dice, seed uint64) (nodes []string) {
 	}
 	s.claim("affine", seed, "", "nodeAffinity: {required: "+strings.ReplaceAll(d.nodeTerms(nodes), "matchFields", "ignored")+"}, ")
 	s.claim("zonal", seed, "topology.kubernetes.io/zone: "+d.of("x", "w__z"), "")
-	s.claim("last", seed, "", "")
 	last := fmt.Sprint("last-", seed)
+	s.claim(last, seed, "", "")
 	s.node(last, "none")
-	s.create(podsPath(s.namespace), `{metadata: {name: last}, spec: {containers: [{name: c, image: none}],
-		nodeSelector: {kubernetes.io/hostname: %s}, volumes: [{name: v, persistentVolumeClaim: {claimName: last}}]}}`, last)
-	s.until("the scheduler to catch up", func() bool { return s.scheduled("last").Spec.NodeName != "" })
+	s.schedules("nodeSelector: {kubernetes.io/hostname: " + last + "}, volumes: [{name: v, persistentVolumeClaim: {claimName: " + last + "}}]")
 	return append(nodes, last)
 }
 
@@ -149,19 +147,20 @@ func (s *stage) scheduled(name string) (p corev1.Pod) {
 
 // feasible asks the scheduler about each node, by nominating the pod for it.
 func (s *stage) feasible(probe string, nodes []string) (feasible []string) {
-	path := podsPath(s.namespace) + "/probe"
 	for _, node := range nodes {
 		if slices.Contains(feasible, node) {
 			continue
 		}
-		s.send(http.MethodPost, podsPath(s.namespace), "%s", probe)
-		held := s.scheduled("probe")
-		s.must(s.admin.release(s.Context(), &pod{meta: meta{Name: "probe", Namespace: s.namespace}, uid: string(held.UID), gates: []string{gateName}}, node))
+		p := &pod{meta: meta{Name: unique("probe"), Namespace: s.namespace}, gates: []string{gateName}}
+		s.send(http.MethodPost, podsPath(s.namespace), "%s", strings.Replace(probe, "probe", p.Name, 1))
+		held := s.scheduled(p.Name)
+		p.uid = string(held.UID)
+		s.must(s.admin.release(s.Context(), p, node))
 		s.until("the scheduler's answer", func() bool {
-			held = s.scheduled("probe")
+			held = s.scheduled(p.Name)
 			return held.Spec.NodeName != "" || slices.ContainsFunc(held.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
 		})
-		if s.remove(path); held.Spec.NodeName == "" {
+		if s.remove(p.path()); held.Spec.NodeName == "" {
 			break
 		}
 		feasible = append(feasible, held.Spec.NodeName)

@@ -38,7 +38,7 @@ type stage struct {
 
 func newStage(t *testing.T) *stage {
 	t.Helper()
-	s := &stage{T: t, plane: realPlane(t), namespace: "test-" + strings.ToLower(rand.Text()[:8])}
+	s := &stage{T: t, plane: realPlane(t), namespace: unique("test")}
 	s.live = s.open(ballast)
 	s.send(http.MethodPost, "api/v1/namespaces", "{metadata: {name: %s, labels: {team: blue}}}", s.namespace)
 	wake := make(chan struct{}, 1)
@@ -58,9 +58,11 @@ func newStage(t *testing.T) *stage {
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
 	running.Go(func() { s.watch.persevere(ctx) })
 	running.Go(func() { s.kubelets(ctx, wake) })
+	own := "api/v1/namespaces/" + s.namespace
 	t.Cleanup(func() {
 		defer running.Wait()
 		defer stop()
+		s.remove(own) // so that a controller which hears late of its own end can make no pod
 		s.clear()
 	})
 	return s
@@ -70,7 +72,9 @@ func (s *stage) open(user string) *Live {
 	s.Helper()
 	opened, err := Open("kubernetes://", s.options(user))
 	s.must(err)
-	return opened.(*Live)
+	live := opened.(*Live)
+	live.patience = patience{longest, longest, longest, longest, longest}
+	return live
 }
 
 func (s *stage) must(err error) {
@@ -130,10 +134,12 @@ func (s *stage) clear() {
 
 func (s *stage) until(what string, met func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(longest); !met(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(longest)
+	for wait := 5 * time.Millisecond; !met(); wait = min(wait*3/2, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s; the pods are %v", what, s.placement())
 		}
+		time.Sleep(wait)
 	}
 }
 
@@ -159,18 +165,21 @@ func (s *stage) stall(which func(*pod) bool) {
 }
 
 func (s *stage) kubelets(ctx context.Context, wake <-chan struct{}) {
+	// The watch may lag, and a pod that was started twice could lose what a test has made of it since.
+	started := map[string]bool{}
 	for ctx.Err() == nil {
+		pods := s.pods() // before stalled, which may have been set for one of them
 		s.mu.Lock()
 		stalled := s.stalled
 		s.mu.Unlock()
-		// What fails, as a pod has gone meanwhile, is not tried again.
-		for _, p := range s.pods() {
+		for _, p := range pods {
 			switch {
 			case p.node == "" || p.finished || stalled != nil && stalled(p):
 			case p.terminating:
 				_ = s.try(http.MethodDelete, p.path(), "{gracePeriodSeconds: 0, preconditions: {uid: %q}}", p.uid)
-			case !p.ready:
-				_ = s.try(http.MethodPatch, p.path()+"/status", `{metadata: {uid: %q}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`, p.uid)
+			case !started[p.uid]:
+				started[p.uid] = s.try(http.MethodPatch, p.path()+"/status",
+					`{metadata: {uid: %q}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`, p.uid) == nil
 			}
 		}
 		select {
@@ -180,12 +189,25 @@ func (s *stage) kubelets(ctx context.Context, wake <-chan struct{}) {
 	}
 }
 
-// node adds one with 4 CPUs and 16 GiB.
+// node adds one with 4 CPUs and 16 GiB, and returns once the scheduler knows it.
 func (s *stage) node(name, zone string) {
 	s.Helper()
 	s.create("api/v1/nodes", `{metadata: {name: %s, labels: {kubernetes.io/hostname: %[1]s, zone: %s}},
 		status: {allocatable: {cpu: 4, memory: 16Gi, pods: 110}, conditions: [{type: Ready, status: "True"}]}}`, name, zone)
+	s.schedules("nodeSelector: {kubernetes.io/hostname: " + name + "}")
 }
+
+// schedules waits until the scheduler has placed a pod with more in its spec, and removes that again.
+func (s *stage) schedules(spec string) {
+	s.Helper()
+	name := unique("canary")
+	s.send(http.MethodPost, podsPath(s.namespace), "{metadata: {name: %s}, spec: {containers: [{name: c, image: none}], %s}}", name, spec)
+	s.until("the scheduler to catch up", func() bool { return s.scheduled(name).Spec.NodeName != "" })
+	s.remove(podsPath(s.namespace) + "/" + name)
+}
+
+// unique keeps what the control plane still does about one object from reaching the next.
+func unique(name string) string { return name + "-" + strings.ToLower(rand.Text()[:8]) }
 
 func (s *stage) apps(resource string) string {
 	return "apis/apps/v1/namespaces/" + s.namespace + "/" + resource
@@ -194,13 +216,11 @@ func (s *stage) apps(resource string) string {
 // deploy adds a controller whose pods request some CPU, and have more in their spec.
 func (s *stage) deploy(resource, name string, replicas int, cpu, spec string) {
 	s.Helper()
-	before := len(s.pods())
 	s.create(s.apps(resource), `{metadata: {name: %s}, spec: {replicas: %d, selector: {matchLabels: {app: %[1]s}},
 		template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: c, image: none, resources: {requests: {cpu: %[3]s, memory: 1Gi}}}], %s}}}}`,
 		name, replicas, cpu, spec)
 	s.until(name+" to be ready", func() bool {
-		pods := s.pods()
-		return len(pods) == before+replicas && !slices.ContainsFunc(pods, func(p *pod) bool { return !p.ready })
+		return len(slices.DeleteFunc(s.pods(), func(p *pod) bool { return p.Labels["app"] != name || !p.ready })) == replicas
 	})
 }
 

@@ -130,6 +130,10 @@ func TestEachEndOfATaskIsTold(t *testing.T) {
 			}
 			r.exit(0)
 		}, dispatch.Succeeded, ""},
+		{"is given an owner", dispatch.Task{}, func(r *trial) {
+			s.send(http.MethodPatch, r.running().path(), "{metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: audit, uid: audit}]}}")
+			r.exit(0)
+		}, dispatch.Succeeded, ""},
 		{"is cancelled", dispatch.Task{}, func(r *trial) { r.running(); close(r.stop) }, dispatch.Cancelled, ""},
 		{"times out", dispatch.Task{Timeout: 200 * time.Millisecond}, func(*trial) {}, dispatch.Failed, "timed out"},
 		{"is evicted", dispatch.Task{}, func(r *trial) { s.must(s.admin.do(t.Context(), eviction(r.running()))) }, dispatch.Lost, "deleted"},
