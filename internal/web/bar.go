@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/render"
@@ -103,6 +102,7 @@ func (s *side) bar(on *board, node int32, scale float64) bar {
 		Beyond: limited && load+room > usable, Over: limited && load > s.amount(s.Row(s.Limit, node), metric),
 	}
 	on.Amounts = on.Amounts || usable == 0
+	on.Drawn["capacity"] = on.Drawn["capacity"] || usable > 0
 	if limited {
 		b.Summary += " of " + s.Cluster.FormatAmount(metric, usable)
 	}
@@ -113,7 +113,7 @@ func (s *side) bar(on *board, node int32, scale float64) bar {
 	}
 	if s.forecast != nil && s.Live(node) {
 		b.Fate = s.losses[node].Verdict
-		on.Drawn["fate"] = true
+		on.Drawn["fate"], on.Drawn["risk"] = true, on.Drawn["risk"] || b.Fate != failover.Survives
 	}
 	s.fill(&b, on, node)
 	return b
@@ -157,8 +157,8 @@ func (s *side) piece(on *board, w workload, at stretch) piece {
 		p.Title += ", " + w.kind.String()
 	}
 	// lettersInRow is about how many fit across the bars of a row on a laptop.
-	const lettersInRow, padding = 90, 1
-	if utf8.RuneCountInString(name)+padding <= int(at.Width*lettersInRow/100)/len(on.Titles) {
+	const lettersInRow = 84
+	if legible(name, at.Width, lettersInRow/len(on.Titles)) {
 		p.Label = name
 	}
 	return p

@@ -97,7 +97,7 @@ func BenchmarkOpenReport(b *testing.B) {
 	chromium := startBrowser(b)
 	largeReports(b, func(b *testing.B, report web.Report) {
 		b.Helper()
-		use(b, newTab(b, chromium), saveReport(b, report), func() {})
+		use(b, chromium.newTab(b), saveReport(b, report), func() {})
 	})
 }
 
@@ -108,7 +108,7 @@ func BenchmarkOpenDashboard(b *testing.B) {
 	for _, metric := range []string{cluster.Memory, "cpu"} {
 		c.Settings.Metrics[metric] = cluster.MetricSettings{Thresholds: cluster.Thresholds{Balancing: new(10.0)}}
 	}
-	t, r := newTab(b, startBrowser(b)), watch(b, c)
+	t, r := startBrowser(b).newTab(b), watch(b, c)
 	t.signIn(r, api.RoleAdmin, "/ui/history")
 	visits := 0
 	use(b, t, r.Local+web.Home, func() {

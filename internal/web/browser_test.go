@@ -25,7 +25,7 @@ func TestInBrowser(t *testing.T) {
 	for name, test := range map[string]func(*tab){
 		"report": useReport, "what if": failNodes, "approve and drain": approveAndDrain, "run": followRun,
 	} {
-		t.Run(name, func(t *testing.T) { test(newTab(t, chromium)) })
+		t.Run(name, func(t *testing.T) { test(chromium.newTab(t)) })
 	}
 }
 

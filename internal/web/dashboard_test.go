@@ -14,6 +14,8 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/server"
+	"github.com/ballast/ballast/internal/store/etcdtest"
 	"github.com/ballast/ballast/internal/web"
 )
 
@@ -165,6 +167,22 @@ func TestADrainThatCannotFinishAsksFirst(t *testing.T) {
 	admin.expect(http.StatusSeeOther, admin.send(http.MethodPost, "/ui/node", form))
 	if after := admin.node("a").State; before != "up" || after != "draining" {
 		t.Errorf("a was %s before force, and %s after", before, after)
+	}
+}
+
+func TestAServerThatFollowsShowsAndSteersTheSameCluster(t *testing.T) {
+	t.Parallel()
+	cfg := server.Config{Platform: &hosts{cluster: lopsided()}, Source: "test://hosts", Poll: time.Second}
+	cfg.Store.Endpoints = etcdtest.Start(t, 1, nil)
+	leader := serve(t, cfg)
+	until(t, "there is a verdict", func() bool { return !leader.status().Failover.Checked.IsZero() })
+	follower, cookie := serve(t, cfg), leader.signIn(api.RoleAdmin).cookie
+	cookie.Name = follower.signIn(api.RoleRead).cookie.Name // behind one address, they would be the same
+	admin := visitor{follower, cookie}
+	contains(t, admin.expect(http.StatusOK, admin.get("/ui/?fail=a&fail=b")).html, "the loss of a and b is fatal")
+	admin.expect(http.StatusSeeOther, admin.send(http.MethodPost, "/ui/node", url.Values{"key": {admin.formKey()}, "name": {"a"}, "state": {"paused"}}))
+	if state := leader.node("a").State; state != "paused" {
+		t.Errorf("a is %s", state)
 	}
 }
 

@@ -47,8 +47,6 @@ type chart struct {
 	Ratio, Threshold string
 	Fired            []stretch
 	Ticks            []tick
-	// Endless is set if the ratio has at times had no value.
-	Endless bool
 }
 
 type tick struct {
@@ -109,20 +107,23 @@ func plotTriggers(samples []api.Sample, now time.Time) *triggersBody {
 	return body
 }
 
-// plot draws from 1, which is even, to a little above the highest value.
+// plot draws from 1, which is even, to a little above the highest value. A ratio with no value is at the top.
 func plot(latest api.TriggerSample, moments []moment) *chart {
 	c := &chart{Title: triggerTitle(&latest), Latest: latest}
-	highest := 1.0
+	highest, endless := 1.0, false
 	for _, m := range moments {
 		if highest = max(highest, m.Threshold); m.Ratio != nil {
 			highest = max(highest, *m.Ratio)
 		}
-		c.Endless = c.Endless || m.Ratio == nil
+		endless = endless || m.Ratio == nil
 	}
 	span := roundUp(max(highest-1, 0.1) * 1.1)
 	height := func(ratio float64) percent { return 100 - percentOf(max(ratio, 1)-1, span) }
 	for _, ratio := range []float64{1, 1 + span/2, 1 + span} {
 		c.Ticks = append(c.Ticks, tick{height(ratio), strconv.FormatFloat(ratio, 'g', 4, 64) + "×"})
+	}
+	if endless {
+		c.Ticks[len(c.Ticks)-1].Text = "∞"
 	}
 	var ratio, threshold staircase
 	for i, m := range moments {

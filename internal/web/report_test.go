@@ -44,8 +44,7 @@ func contains(t *testing.T, html string, wanted ...string) {
 	t.Helper()
 	for _, text := range wanted {
 		if !strings.Contains(html, text) {
-			_, body, _ := strings.Cut(html, "<main")
-			t.Errorf("%q is not in %.4000s", text, max(body, html[:min(len(html), 4000)]))
+			t.Errorf("%q is not in %.4000s", text, html[max(strings.Index(html, "<main"), 0):])
 		}
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/ballast/ballast/internal/browser"
 )
 
-func startBrowser(tb testing.TB) context.Context {
+type chromium struct{ context.Context }
+
+func startBrowser(tb testing.TB) chromium {
 	tb.Helper()
 	ctx, stop, err := browser.Start(context.WithoutCancel(tb.Context()))
 	if errors.Is(err, browser.ErrAbsent) {
@@ -25,7 +27,7 @@ func startBrowser(tb testing.TB) context.Context {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(stop)
-	return ctx
+	return chromium{ctx}
 }
 
 // tab is a page in the browser. Its test fails if the page writes anything to the console.
@@ -34,9 +36,9 @@ type tab struct {
 	ctx context.Context
 }
 
-func newTab(tb testing.TB, browser context.Context) *tab {
+func (c chromium) newTab(tb testing.TB) *tab {
 	tb.Helper()
-	ctx, cancel := chromedp.NewContext(browser)
+	ctx, cancel := chromedp.NewContext(c)
 	messages := chromedp.Console(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/ballast/ballast/dispatch"
 )
@@ -96,7 +95,7 @@ func newTrack(node string, lanes [][]mark, crowded bool) track {
 		for _, m := range lane {
 			m.Y, m.Width = t.Height, max(m.Width, thinnest)
 			for _, label := range []string{stateMark(m.State), stateMark(m.State) + " " + m.Task.Label} {
-				if t.LaneHeight == tall && utf8.RuneCountInString(label)+1 <= int(m.Width*lettersAcross/100) {
+				if t.LaneHeight == tall && legible(label, m.Width, lettersAcross) {
 					m.Label = label
 				}
 			}

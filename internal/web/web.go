@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/render"
@@ -51,6 +52,13 @@ func (p percent) String() string { return strconv.FormatFloat(float64(p), 'f', 2
 
 // stretch is a part of a drawing's width.
 type stretch struct{ X, Width percent }
+
+// legible reports whether a caption is worth showing, in a drawing that is so many letters wide.
+// One that does not fit whole ends in an ellipsis.
+func legible(caption string, width percent, letters int) bool {
+	const enough = 6
+	return min(utf8.RuneCountInString(caption), enough)+1 <= int(width*percent(letters)/100)
+}
 
 // head returns at most the first items of a list, and how many that leaves out.
 func head[T any](items []T, most int) (shown []T, left int) {

@@ -148,7 +148,7 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step || event.target.name !== "fail") return;
-  const inputs = all(".row:not([hidden]) input");
+  const inputs = all(".row input").filter((input) => input.checkVisibility());
   inputs[inputs.indexOf(event.target) + step]?.focus();
   event.preventDefault();
 });
