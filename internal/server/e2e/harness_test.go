@@ -51,7 +51,8 @@ type grid struct {
 	dir     string
 	servers []string
 	token   string
-	pin     string
+	// env holds further variables for all its processes.
+	env     []string
 	daemons []*daemon
 }
 
@@ -82,7 +83,7 @@ func (g *grid) read(names ...string) string {
 }
 
 func (g *grid) environ(token string) []string {
-	return []string{"PATH=" + os.Getenv("PATH"), api.EnvServer + "=" + strings.Join(g.servers, ","), api.EnvToken + "=" + token, api.EnvPin + "=" + g.pin}
+	return append([]string{"PATH=" + os.Getenv("PATH"), api.EnvServer + "=" + strings.Join(g.servers, ","), api.EnvToken + "=" + token}, g.env...)
 }
 
 // daemon is a server or an agent.
