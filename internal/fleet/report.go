@@ -1,0 +1,151 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/control"
+)
+
+// ErrSuperseded is the refusal of an agent whose place another has taken.
+var ErrSuperseded error = &RefusalError{"another agent has started with this one's name and folder"}
+
+// Report takes in a heartbeat. It returns a channel that is closed when there are orders to send,
+// or nil if there are some now.
+func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan struct{}, error) {
+	n := f.nodes[name]
+	if n == nil {
+		return nil, refuse("%s was removed", name)
+	}
+	if err := f.open(n, report.Session); err != nil {
+		return nil, err
+	}
+	if report.Sequence > n.sequence {
+		n.sequence = report.Sequence
+		if err := f.hear(now, n, report); err != nil {
+			return nil, err
+		}
+	}
+	if !n.heard || !report.Wait || report.Revision != f.revisionOf(n) {
+		return nil, nil
+	}
+	return n.changed, nil
+}
+
+// open makes sure that a session is the node's present one.
+func (f *Fleet) open(n *node, session api.Session) error {
+	switch {
+	case session.Nonce == "":
+		return refuse("the session has no nonce")
+	case session == n.Session:
+		return nil
+	case session.Count <= n.Session.Count:
+		return ErrSuperseded
+	case !n.idle():
+		// That the last agent is dead is likely, but a copy of its folder would look the same.
+		n.Quarantined, n.quarantine = true, later(n.quarantine, n.deadline)
+	}
+	n.Session, n.sequence = session, 0
+	n.revise()
+	f.forgetState(n)
+	f.saveNode(n)
+	return nil
+}
+
+func (f *Fleet) hear(now time.Time, n *node, report *api.Report) error {
+	if report.Goodbye {
+		n.Session.Nonce = ""
+		f.forgetState(n)
+		f.saveNode(n)
+		f.note(now, "the agent of %s stopped", n.Name)
+		return nil
+	}
+	if report.State != nil {
+		if err := f.hearState(now, n, report); err != nil {
+			return err
+		}
+	}
+	if report.Loads != nil && n.heard {
+		f.hearLoads(now, n, report.Loads)
+	}
+	return nil
+}
+
+func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
+	if machine := report.State.Machine; !reflect.DeepEqual(machine, n.Machine) {
+		if err := f.checkMachine(n.Name, &machine); err != nil {
+			return err
+		}
+		n.Machine = machine
+		f.saveNode(n)
+		f.reshape()
+	}
+	if n.Down {
+		f.revive(now, n)
+	}
+	if !n.heard {
+		n.heard, f.change = true, control.Reshaped
+	}
+	n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout))
+	if n.followed = 0; report.Revision.Term == f.term {
+		n.followed = report.Revision.Number
+	}
+	for _, r := range n.replicas {
+		r.status = api.ReplicaStatus{}
+	}
+	const longestProblem = 1024
+	for _, status := range report.State.Replicas {
+		if r := n.replicas[status.ID]; r != nil {
+			r.status, r.status.Problem = status, fmt.Sprintf("%.*s", longestProblem, status.Problem)
+		}
+	}
+	f.unsettle(n)
+	return nil
+}
+
+func (f *Fleet) revive(now time.Time, n *node) {
+	// With most nodes down, it was likely this server that was cut off. The first to be back must
+	// not be given everything.
+	down := slices.DeleteFunc(slices.Collect(maps.Values(f.nodes)), func(other *node) bool { return !other.Down })
+	if 2*len(down) > len(f.nodes) && now.Sub(f.gathering) > f.pace.NodeTimeout {
+		f.gathering = now.Add(2 * f.Hold())
+	}
+	n.Down = false
+	f.saveNode(n)
+	f.note(now, "%s is back", n.Name)
+}
+
+func (f *Fleet) revisionOf(n *node) api.Revision {
+	return api.Revision{Term: f.term, Number: n.revision}
+}
+
+// Orders answers a report that was received at some time.
+func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*api.Orders, error) {
+	n := f.nodes[name]
+	switch {
+	case report.Goodbye:
+		return &api.Orders{Revision: report.Revision}, nil
+	case n == nil || n.Credential == nil:
+		return nil, refuse("the credential of %s was revoked", name)
+	case report.Session != n.Session:
+		return nil, ErrSuperseded
+	case !n.heard:
+		return &api.Orders{Revision: report.Revision, Resend: true}, nil
+	}
+	// The agent counts from when it sent the report, which was earlier. The tenth that it is not
+	// given covers clocks that run at different rates, and the time to kill a process.
+	n.deadline = later(n.deadline, received.Add(f.pace.NodeTimeout))
+	orders := &api.Orders{Revision: f.revisionOf(n), Lease: f.pace.NodeTimeout * 9 / 10}
+	if orders.Revision != report.Revision {
+		for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
+			if r := n.replicas[id]; !r.Leaving {
+				orders.Assignments = append(orders.Assignments, f.assignment(r))
+			}
+		}
+	}
+	return orders, nil
+}
