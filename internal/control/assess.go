@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"strings"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
@@ -16,7 +17,18 @@ func Assess(ctx context.Context, c *cluster.Cluster) (*failover.Report, *plan.Pl
 		return nil, nil, err
 	}
 	standing, err := plan.Make(context.WithoutCancel(ctx), withoutReserve(c), plan.Options{Phases: []plan.Phase{}})
-	return report, standing, err
+	if err != nil {
+		return nil, nil, err
+	}
+	// The planner takes what it has left undone for what it could not do, but it was not asked to.
+	pending := strings.NewReplacer("no safe steps were found that mend it", "the loop has yet to mend this").Replace
+	for i := range standing.Unplaced {
+		standing.Unplaced[i].Reason = pending(standing.Unplaced[i].Reason)
+	}
+	for i := range standing.Violations {
+		standing.Violations[i].Reason = pending(standing.Violations[i].Reason)
+	}
+	return report, standing, nil
 }
 
 func withoutReserve(c *cluster.Cluster) *cluster.Cluster {

@@ -80,6 +80,8 @@ func Drain(s Screen, node string, drain *api.Drain, dryRun bool) error {
 	case len(drain.Stuck) > 0:
 		p.say(0, bad.f("%s cannot be emptied.", node))
 		p.bullets(drain.Stuck, "reason")
+	case len(drain.Steps) == 0:
+		p.say(0, plain.f("%s has nothing left to move.", node))
 	case dryRun:
 		p.say(0, good.f("%s can be emptied", node), plain.f("in %s.", steps))
 	default:
