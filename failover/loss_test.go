@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/clustertest"
 )
@@ -30,12 +29,9 @@ func TestLossesTogetherAreAsEachAlone(t *testing.T) {
 }
 
 func TestARestartSaysWhatItAdds(t *testing.T) {
-	c, err := cluster.Parse("test", []byte(`
+	c := parse(t, `
 nodes: [{name: a, capacity: {cpu: 9}}, {name: b, capacity: {cpu: 9}}, {name: c, capacity: {cpu: 9}}, {name: d, capacity: {cpu: 9}}]
-services: [{name: db, stateful: true, load: {cpu: 5}, secondaryLoad: {cpu: 1}, placement: [a, b, c]}]`))
-	if err != nil {
-		t.Fatal(err)
-	}
+services: [{name: db, stateful: true, load: {cpu: 5}, secondaryLoad: {cpu: 1}, placement: [a, b, c]}]`)
 	report, _ := failover.CheckLoss(t.Context(), c, []string{"a"}, failover.Options{})
 	if got := fmt.Sprint(report.Restarts[0].Load, report.Restarts[1].Load); got != "map[cpu:4] map[cpu:1]" {
 		t.Errorf("the promotion and the new secondary add %s", got)
