@@ -91,6 +91,8 @@ func (n *notebook) whyUndone() string {
 		return "the limit on moves was reached"
 	case n.cutShort:
 		return "the search was stopped first"
+	case !n.opts.runs(PhasePlace) && !n.opts.runs(PhaseRepair):
+		return "that is left to the next plan"
 	}
 	return "no safe steps were found that mend it"
 }
