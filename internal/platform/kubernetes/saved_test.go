@@ -94,12 +94,15 @@ func TestFaultsAreNamed(t *testing.T) {
 		`[{` + nodeBody + `, {"metadata": {"name": "b"}}]`:             "1 of its items have no `kind`",
 		`{"kind": "PodList", "metadata": {"continue": "x"}}`:           "one page of a longer list",
 		`{"kind": "List", "items": [{"kind": "PodList"}]}`:             "inside another list",
+		"kind: Secret\ndata: *hunter2":                                 "must be in quotes",
+		"kind: Secret\ndata: !!int hunter2":                            "must be in quotes",
+		"kind: Node\nmetadata: {name: a}\n---\ndata: {{hunter2}}":      "from line 3 on",
 		"apiVersion: v1\nkind: Config\n":                               "this is a kubeconfig",
 		"kind: List\nitems: []\nitems: []\n":                           `line 3: key "items" already set`,
 		"kind: Node\nmetadata: {name: a}\n---\nkind: Pod\n  spec: x\n": "invalid YAML: line 5",
 		`[{"kind": "` + strings.Repeat("x", largestObject+2*readSize):  "larger than the limit",
 	} {
-		if _, err := readText(text); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := readText(text); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.200s: got %v, want %s", text, err, want)
 		}
 	}

@@ -63,6 +63,10 @@ func (s *stream) takePiece(p *piece) error {
 	if <-p.converted; p.err == nil {
 		return s.documents(jsontext.NewDecoder(bytes.NewBuffer(p.json)))
 	}
+	// These errors quote the value, which may be a password.
+	if regexp.MustCompile(`^yaml: (cannot decode|unknown anchor|invalid map key)|^unsupported map key`).MatchString(p.err.Error()) {
+		return fmt.Errorf("invalid YAML: from line %d on, some value that starts with *, ! or { must be in quotes", p.linesBefore+1)
+	}
 	message := regexp.MustCompile(`line \d+`).ReplaceAllStringFunc(p.err.Error(), func(at string) string {
 		line, _ := strconv.Atoi(strings.TrimPrefix(at, "line "))
 		return "line " + strconv.Itoa(line+p.linesBefore)
