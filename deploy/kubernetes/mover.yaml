@@ -34,7 +34,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, pods/status]
     verbs: [patch]
-  # To see what would replace a pod.
+  # To see what would replace a pod, and by a dry run that it would be let in.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [get]

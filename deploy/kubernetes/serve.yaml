@@ -4,6 +4,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: ballast, namespace: ballast}
 spec:
+  serviceName: ballast # older versions ask for one, though it need not exist
   selector:
     matchLabels: {app.kubernetes.io/name: ballast}
   template:

@@ -129,6 +129,11 @@ func transient(err error) bool {
 	return err != nil && (status == 0 || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusConflict)
 }
 
+// overQuota goes by the words, as the status is that of any other ban.
+func overQuota(err error) bool {
+	return statusOf(err) == http.StatusForbidden && strings.Contains(err.Error(), "exceeded quota")
+}
+
 type request struct {
 	method, path string
 	query        url.Values

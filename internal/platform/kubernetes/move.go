@@ -64,8 +64,12 @@ func (m *move) prepare(ctx context.Context) error {
 	}
 	m.victim, m.abandoned, m.overlaps = victim, o.isDown(victim.node), o.overlaps(victim, m.step.To)
 	c, err := m.controllerOf(ctx, victim.pod)
+	var next *pod
 	if err == nil {
-		err = o.foresee(victim, c, m.step.To)
+		next, err = m.rehearse(ctx, victim.pod, c)
+	}
+	if err == nil {
+		err = o.foresee(victim, c, next, m.step.To)
 	}
 	if err != nil {
 		return fmt.Errorf("%s is not evicted: %w", victim.key(), err)

@@ -141,7 +141,9 @@ func TestADisruptionBudgetHolds(t *testing.T) {
 		})
 	}
 	moves.Wait()
-	s.must(a.Close())
+	if s.must(a.Close()); t.Failed() {
+		return
+	}
 	s.wantOn("one", "a", "b")
 	s.wantOn("two", "a", "b")
 	s.mu.Lock()
@@ -198,6 +200,8 @@ func TestNoPodIsEvictedInVain(t *testing.T) {
 	s.deploy("replicasets", "east", 1, "100m", "nodeSelector: {zone: east}")
 	s.deploy("replicasets", "scratch", 1, "100m", "volumes: [{name: v, emptyDir: {}}]")
 	s.deploy("replicasets", "grown", 1, "100m", "")
+	s.deploy("replicasets", "shy", 1, "100m", "")
+	s.deploy("replicasets", "banned", 1, "100m", "")
 	s.deploy("replicasets", "orphan", 1, "100m", "")
 	s.deploy("replicasets", "web", 1, "100m", "")
 	s.deploy("replicasets", "last", 1, "2", "")
@@ -206,10 +210,14 @@ func TestNoPodIsEvictedInVain(t *testing.T) {
 	s.until("a second pod", func() bool { return len(s.placement()[s.namespace+"/last"]) == 2 })
 	s.send(http.MethodPatch, s.apps("replicasets/last"), "{spec: {template: {spec: {schedulingGates: null}}}}")
 	s.send(http.MethodPatch, s.apps("replicasets/grown"), "{spec: {template: {spec: {containers: [{name: c, resources: {requests: {cpu: 5}}}]}}}}")
+	s.send(http.MethodPatch, s.apps("replicasets/shy"), `{spec: {template: {spec: {affinity: {podAntiAffinity: {
+		requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {}}]}}}}}}`)
+	s.send(http.MethodPatch, s.apps("replicasets/banned"), "{spec: {template: {spec: {priorityClassName: deleted}}}}")
 	s.remove(s.apps("replicasets/orphan"))
 	before := s.listed()
 	for service, why := range map[string]string{
 		"named": "its template names its node", "east": "does not match", "scratch": "emptyDir", "grown": "too little cpu", "orphan": "nothing would replace it",
+		"shy": "other placement rules", "banned": "would be refused",
 	} {
 		s.wantOutcome(s.move(t.Context(), service, "a", "b", nil), platform.NotStarted, why)
 	}
@@ -230,6 +238,32 @@ func TestNoPodIsEvictedInVain(t *testing.T) {
 	if after := s.listed(); !reflect.DeepEqual(after, before) {
 		t.Errorf("the pods have changed: %v", s.placement())
 	}
+}
+
+func TestARehearsalHasAStatefulSetsClaimsAndAllowsForAFullQuota(t *testing.T) {
+	s := newStage(t)
+	s.create(s.apps("statefulsets"), `{metadata: {name: db}, spec: {selector: {matchLabels: {app: db}},
+		volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],
+		template: {metadata: {labels: {app: db}}, spec: {volumes: [{name: data, emptyDir: {}}, {name: keys, secret: {secretName: keys}}],
+			containers: [{name: c, image: none, volumeMounts: [{name: data, mountPath: /data}, {name: keys, mountPath: /keys}]}]}}}}`)
+	s.until("its pod", func() bool { return len(s.listed()) == 1 })
+	old := s.listed()[0]
+	c, err := s.live.controllerOf(t.Context(), old)
+	s.must(err)
+	rehearse := func() {
+		next, err := s.live.rehearse(t.Context(), old, c)
+		if s.must(err); !slices.Equal(next.claims, []string{"data-db-0"}) || next.localData || !next.asksNoMore(old) {
+			t.Errorf("%+v would replace %+v", next, old)
+		}
+	}
+	rehearse()
+	quotas := "api/v1/namespaces/" + s.namespace + "/resourcequotas"
+	s.create(quotas, "{metadata: {name: one}, spec: {hard: {pods: 1}}}")
+	s.send(http.MethodPatch, quotas+"/one/status", "{status: {hard: {pods: 1}, used: {pods: 1}}}")
+	s.until("the quota to apply", func() bool {
+		return overQuota(s.admin.do(t.Context(), send(http.MethodPost, podsPath(s.namespace), c.successor(old)).dryRun()))
+	})
+	rehearse()
 }
 
 func TestAnInterruptedMoveLeavesItsPodOnItsWay(t *testing.T) {
@@ -286,7 +320,7 @@ func TestRolesAreEnoughAndNoMore(t *testing.T) {
 		{Verb: "get", Resource: "secrets"},
 		{Verb: "delete", Resource: "pods", Namespace: s.namespace},
 		{Verb: "patch", Resource: "nodes"},
-		{Verb: "create", Resource: "pods", Namespace: s.namespace},
+		{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: s.namespace},
 	} {
 		if s.live.require(t.Context(), wanted, "") == nil {
 			t.Errorf("the manifests grant %+v", wanted)

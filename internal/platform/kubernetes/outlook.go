@@ -2,16 +2,12 @@ package kubernetes
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
@@ -119,47 +115,11 @@ func (o *outlook) isDown(name string) bool {
 	return err != nil || o.Cluster.Nodes[i].State == cluster.Down
 }
 
-// controller is a ReplicaSet, StatefulSet or ReplicationController.
-type controller struct {
-	Metadata struct {
-		UID               string  `json:"uid"`
-		DeletionTimestamp *string `json:"deletionTimestamp"`
-	} `json:"metadata"`
-	Spec struct {
-		Replicas            int       `json:"replicas"`
-		Template            podObject `json:"template"`
-		PodManagementPolicy string    `json:"podManagementPolicy"`
-	} `json:"spec"`
-	Status struct {
-		Replicas       int         `json:"replicas"`
-		ReadyReplicas  int         `json:"readyReplicas"`
-		UpdateRevision string      `json:"updateRevision"`
-		Conditions     []condition `json:"conditions"`
-	} `json:"status"`
-}
-
-func (c *client) controllerOf(ctx context.Context, p *pod) (*controller, error) {
-	group := "apis/apps/v1"
-	if p.owner.Kind == kindController {
-		group = "api/v1"
-	}
-	path := fmt.Sprintf("%s/namespaces/%s/%ss/%s", group, p.Namespace, strings.ToLower(p.owner.Kind), p.owner.Name)
-	found, err := fetch[controller](ctx, c, get(path, nil))
-	if statusOf(err) == http.StatusNotFound || err == nil && (found.Metadata.UID != p.owner.UID || found.Metadata.DeletionTimestamp != nil) {
-		return nil, fmt.Errorf("its %s is gone, so nothing would replace it", p.owner.Kind)
-	}
-	return found, err
-}
-
 // errUnsettled marks what may put itself right in a moment.
 var errUnsettled = errors.New("it must wait")
 
-// foresee says why the pod that a controller would make for an evicted one might not reach a target.
-func (o *outlook) foresee(p *member, c *controller, target string) error {
-	next, err := c.Spec.Template.digest()
-	if err != nil {
-		return err
-	}
+// foresee says why the next pod, which a controller would make for an evicted one, might not reach a target.
+func (o *outlook) foresee(p *member, c *controller, next *pod, target string) error {
 	ordered := p.owner.Kind == kindStatefulSet && c.Spec.PodManagementPolicy != "Parallel"
 	switch {
 	case next.node != "":
@@ -176,39 +136,15 @@ func (o *outlook) foresee(p *member, c *controller, target string) error {
 		return fmt.Errorf("%w, as its StatefulSet has a pod that is not ready", errUnsettled)
 	case p.ready && c.Spec.Replicas > 1 && c.Status.ReadyReplicas <= 1:
 		return fmt.Errorf("%w, as no other pod of its %s is ready", errUnsettled, p.owner.Kind)
-	case !next.within(&p.siting):
-		return fmt.Errorf("its %s has other placement rules now than the pod has", p.owner.Kind)
+	case !next.asksNoMore(p.pod):
+		return errors.New("its replacement would have other placement rules than it has")
 	}
-	// Admission may add to a template's requests, and a running pod may have been shrunk.
+	// Either may be the larger, as a running pod can be resized.
 	load := maps.Clone(p.needs)
 	for metric, amount := range next.load {
 		load[metric] = max(load[metric], amount)
 	}
 	return o.admits(p, load, target)
-}
-
-// within reports whether a template asks no more of a node than a pod does, to which admission may
-// have added. Only someone's edit of a bare ReplicaSet, or a pod that it adopted, makes it otherwise.
-func (s *siting) within(pod *siting) bool {
-	for key, value := range s.NodeSelector {
-		if own, ok := pod.NodeSelector[key]; !ok || own != value {
-			return false
-		}
-	}
-	template, own := s.Affinity, pod.Affinity
-	return len(s.Spreads) <= len(pod.Spreads) &&
-		(template.NodeAffinity == nil || template.NodeAffinity.String() == own.NodeAffinity.String()) &&
-		(template.PodAffinity == nil || own.PodAffinity != nil) && (template.PodAntiAffinity == nil || own.PodAntiAffinity != nil)
-}
-
-// siblings is the unfinished pods that may have the same controller as one.
-func siblings(p *pod, c *controller) collection {
-	selector := metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: c.Spec.Template.Metadata.Labels})
-	col := collection{kindPod, podsPath(p.Namespace), map[string][]string{"fieldSelector": {unfinished}}}
-	if len(c.Spec.Template.Metadata.Labels) > 0 {
-		col.selectors.Set("labelSelector", selector)
-	}
-	return col
 }
 
 // overlaps reports whether the scheduler would judge a pod's replacement on a target otherwise while

@@ -110,7 +110,7 @@ func (a *attempt) start(ctx context.Context, stop <-chan struct{}) (*dispatch.Ou
 		a.began = time.Now()
 		object, err = fetch[podObject](ctx, a.client, a.creation())
 		// A full quota may have room later. No other refusal will change.
-		if err != nil && !transient(err) && statusOf(err) != http.StatusUnauthorized && !strings.Contains(err.Error(), "exceeded quota") {
+		if err != nil && !transient(err) && statusOf(err) != http.StatusUnauthorized && !overQuota(err) {
 			return &dispatch.Outcome{State: dispatch.Failed, Reason: "its Pod was refused: " + err.Error()}, nil
 		}
 	}
