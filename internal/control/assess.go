@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"strings"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
@@ -17,18 +16,7 @@ func Assess(ctx context.Context, c *cluster.Cluster) (*failover.Report, *plan.Pl
 		return nil, nil, err
 	}
 	standing, err := plan.Make(context.WithoutCancel(ctx), withoutReserve(c), plan.Options{Phases: []plan.Phase{}})
-	if err != nil {
-		return nil, nil, err
-	}
-	// The planner takes what it has left undone for what it could not do, but it was not asked to.
-	pending := strings.NewReplacer("no safe steps were found that mend it", "the loop has yet to mend this").Replace
-	for i := range standing.Unplaced {
-		standing.Unplaced[i].Reason = pending(standing.Unplaced[i].Reason)
-	}
-	for i := range standing.Violations {
-		standing.Violations[i].Reason = pending(standing.Violations[i].Reason)
-	}
-	return report, standing, nil
+	return report, standing, err
 }
 
 func withoutReserve(c *cluster.Cluster) *cluster.Cluster {
