@@ -91,18 +91,18 @@ func (d *Dispatcher) Finish(id AttemptID, o Outcome, now time.Time) {
 		d.admit(d.derive(g.run))
 		return
 	}
-	d.moveOn(t, now)
+	d.moveOn(arrival{task: t, since: now})
 }
 
-// moveOn takes a task off its node, and on to what its records call for.
-func (d *Dispatcher) moveOn(t *task, queuedSince time.Time) {
-	g := t.group
+// moveOn takes a task off its node, and on to what its records call for, which may be to arrive again.
+func (d *Dispatcher) moveOn(again arrival) {
+	t, g := again.task, again.task.group
 	d.vacate(t)
 	switch t.become(t.standing()); {
 	case t.state == Pending && g.run.Cancelled:
 		t.become(Cancelled)
 	case t.state == Pending:
-		d.admit([]arrival{{t, queuedSince}})
+		d.admit([]arrival{again})
 	case t.state != Succeeded:
 		skipDependents(g)
 	case g.succeeded():
@@ -144,7 +144,7 @@ func (d *Dispatcher) Withdraw(id AttemptID, now time.Time) {
 	}
 	d.now, t.attempts = now, t.attempts[:len(t.attempts)-1]
 	d.record(Record{Withdrawn: &id})
-	d.moveOn(t, t.since)
+	d.moveOn(arrival{t, t.since, t.arrival})
 }
 
 // Active lists the attempts of a run that are running, oldest first.

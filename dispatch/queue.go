@@ -106,13 +106,29 @@ func (d *Dispatcher) fill(p *pool) {
 	}
 }
 
-func (d *Dispatcher) enqueue(t *task, l *lane, since time.Time) {
-	d.arrivals++
+func (d *Dispatcher) enqueue(a arrival, l *lane) {
+	t := a.task
 	t.become(Queued)
-	t.lane, t.arrival, t.since, t.before = l, d.arrivals, since, l.last
-	if l.last = t; t.before != nil {
+	t.lane, t.arrival, t.since = l, a.place, a.since
+	if a.place == 0 {
+		d.arrivals++
+		t.arrival = d.arrivals
+	} else {
+		for t.after = l.first; t.after != nil && t.after.arrival < a.place; {
+			t.after = t.after.after
+		}
+	}
+	if t.after != nil {
+		t.before, t.after.before = t.after.before, t
+	} else {
+		t.before, l.last = l.last, t
+	}
+	if t.before != nil {
 		t.before.after = t
 		return
+	}
+	if l.first != nil {
+		d.unseat(l)
 	}
 	l.first = t
 	d.seat(l)

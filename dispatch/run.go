@@ -184,6 +184,8 @@ func (t *task) standing() State {
 type arrival struct {
 	task  *task
 	since time.Time
+	// place is the number under which it was queued before, if it is to keep that.
+	place uint64
 }
 
 // derive works out the state of a run's tasks from its records, and returns those to be queued.
@@ -269,7 +271,7 @@ func latest(a, b time.Time) time.Time {
 func (g *group) arrivals(list []arrival, since time.Time) []arrival {
 	for i := range g.tasks {
 		if t := &g.tasks[i]; t.state == Pending {
-			list = append(list, arrival{t, latest(since, cmp.Or(t.last(), &Attempt{}).Ended)})
+			list = append(list, arrival{task: t, since: latest(since, cmp.Or(t.last(), &Attempt{}).Ended)})
 		}
 	}
 	return list
@@ -294,7 +296,7 @@ func (d *Dispatcher) admit(ready []arrival) {
 		if g := a.task.group; i == 0 || g != ready[i-1].task.group {
 			l, d.unscreened = d.laneFor(g), append(d.unscreened, g)
 		}
-		d.enqueue(a.task, l, a.since)
+		d.enqueue(a, l)
 	}
 }
 
