@@ -64,6 +64,9 @@ func (g *Grid) beginErrand(job dispatch.Job) {
 
 // archive copies an attempt's output, which the platform drops when it is released.
 func (g *Grid) archive(id dispatch.AttemptID) error {
+	if err := g.Archive.Use(id.Run); err != nil {
+		return err
+	}
 	path := g.Archive.LogPath(id)
 	_ = os.Remove(path) // there is one only if an earlier term broke off here
 	log := process.NewLogWriter(path, process.DefaultLogLimit)

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -32,13 +33,22 @@ const (
 	foldersKept = 14 * 24 * time.Hour
 )
 
+// markPath is an empty file whose time is that of the run's last use. A data folder may have had a
+// "runs" of its owner's in it, so a folder without this file is never swept.
+func (a Archive) markPath(run string) string { return filepath.Join(string(a), run, ".ballast-run") }
+
+// Use makes the folder of a run, and marks it as in use now.
+func (a Archive) Use(run string) error {
+	if err := os.MkdirAll(filepath.Dir(a.markPath(run)), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(a.markPath(run), nil, 0o600)
+}
+
 // WorkFolder makes the folder in which the tasks of a run start on an agent, and marks the run as in use.
 func (a Archive) WorkFolder(run string) (string, error) {
-	folder, now := filepath.Join(string(a), run, "work"), time.Now()
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return "", err
-	}
-	return folder, os.Chtimes(filepath.Dir(folder), now, now)
+	folder := filepath.Join(string(a), run, "work")
+	return folder, cmp.Or(a.Use(run), os.MkdirAll(folder, 0o700))
 }
 
 // KeepSwept holds the archive within its bounds until the context ends.
@@ -66,7 +76,11 @@ func (a Archive) sweep(now time.Time, budget int64, busy func(run string) bool) 
 	}
 	var logs []log
 	for _, run := range runs {
-		if info, failure := run.Info(); failure == nil && now.Sub(info.ModTime()) > foldersKept && !busy(run.Name()) {
+		mark, failure := os.Stat(a.markPath(run.Name()))
+		if failure != nil {
+			continue
+		}
+		if now.Sub(mark.ModTime()) > foldersKept && !busy(run.Name()) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(a), run.Name())))
 			continue
 		}

@@ -17,8 +17,8 @@ func TestSweepingKeepsTheNewestLogsAndTheRunsInUse(t *testing.T) {
 	log := func(run string) string { return a.LogPath(dispatch.AttemptID{Run: run, Task: "x"}) }
 	for run, age := range ages {
 		then := now.Add(-age)
-		if err := errors.Join(os.MkdirAll(a.LogFolder(run), 0o700), os.WriteFile(log(run), make([]byte, 10_000), 0o600),
-			os.Chtimes(log(run), then, then), os.Chtimes(filepath.Dir(a.LogFolder(run)), then, then)); err != nil {
+		if err := errors.Join(a.Use(run), os.MkdirAll(a.LogFolder(run), 0o700), os.WriteFile(log(run), make([]byte, 10_000), 0o600),
+			os.Chtimes(log(run), then, then), os.Chtimes(a.markPath(run), then, then)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -31,6 +31,38 @@ func TestSweepingKeepsTheNewestLogsAndTheRunsInUse(t *testing.T) {
 		if (noFolder != nil) != (run == "past") || (noLog == nil) != (run == "new") {
 			t.Errorf("%s: folder %v, log %v", run, noFolder, noLog)
 		}
+	}
+}
+
+func TestSweepingLeavesAloneWhatNoRunMade(t *testing.T) {
+	a := Archive(t.TempDir())
+	theirs := []string{filepath.Join(a.LogFolder("experiment"), "results.csv"), filepath.Join(string(a), "notes.txt")}
+	for _, path := range theirs {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, later := range []time.Duration{0, 2 * foldersKept} {
+		if err := a.sweep(time.Now().Add(later), 0, func(string) bool { return false }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, path := range theirs {
+		if _, err := os.Stat(path); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestUsingARunAgainPutsOffItsRemoval(t *testing.T) {
+	a, then := Archive(t.TempDir()), time.Now().Add(-2*foldersKept)
+	folder, err := a.WorkFolder("r")
+	if err := errors.Join(err, os.Chtimes(a.markPath("r"), then, then), a.Use("r"),
+		a.sweep(time.Now(), 0, func(string) bool { return false })); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(folder); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -285,7 +285,7 @@ func (w *Worker) isBusy(run string) bool {
 	defer w.mu.Unlock()
 	for id := range w.attempts {
 		if id.Run == run {
-			_, _ = w.machine.WorkFolder(run) // the next sweep tries again
+			_ = w.machine.Use(run) // the next sweep tries again
 			return true
 		}
 	}
