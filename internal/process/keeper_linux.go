@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// keeperName is the name under which this program acts as a keeper, and what ps shows.
-	keeperName = "ballast-keeper"
+	// keeperName is the name under which this program acts as a keeper, and what ps shows. It
+	// does not hold the program's own, so that a kill by that name leaves the keepers to end their trees.
+	keeperName = "tree-keeper"
 	// linkFD is a keeper's socket to its runner: the first descriptor after the standard three.
 	linkFD = 3
 )

@@ -2,14 +2,12 @@ package process
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 )
 
 // A log is a plain file. When it is full, its newer half replaces it in one rename, under a line
@@ -148,20 +146,4 @@ func ReadLog(path string, offset int64, limit int) (Chunk, error) {
 	offset = min(max(offset, e.start), e.end)
 	data, err := io.ReadAll(io.LimitReader(e.from(file, offset), int64(limit)))
 	return Chunk{Offset: offset, Data: data}, err
-}
-
-// AwaitLog is ReadLog, but waits for there to be output. It returns an empty chunk once ctx is done
-// and all is read.
-func AwaitLog(ctx context.Context, path string, offset int64, limit int) (Chunk, error) {
-	const poll = 100 * time.Millisecond // looks immediate to someone watching
-	for {
-		over := ctx.Err() != nil
-		if chunk, err := ReadLog(path, offset, limit); err != nil || len(chunk.Data) > 0 || over {
-			return chunk, err
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(poll):
-		}
-	}
 }

@@ -156,6 +156,15 @@ func TestATreeDoesNotOutliveAKilledKeeper(t *testing.T) {
 	}
 }
 
+func TestAKillByTheProgramsNameWouldMissAKeeper(t *testing.T) {
+	t.Parallel()
+	spec := shell(t, "cat /proc/$PPID/comm /proc/$PPID/cmdline")
+	r := start(t, spec).Wait()
+	if names, err := os.ReadFile(spec.Log); err != nil || r.ExitCode != 0 || bytes.Contains(names, []byte("ballast")) {
+		t.Errorf("a keeper goes by %q; %v, %v", names, r, err)
+	}
+}
+
 func TestUsageCoversDescendants(t *testing.T) {
 	t.Parallel()
 	const size = 48 << 20
@@ -211,11 +220,12 @@ func TestALogIsBoundedAndKeepsItsOffsets(t *testing.T) {
 
 func TestALogCanBeFollowed(t *testing.T) {
 	t.Parallel()
-	spec := shell(t, "sleep 0.1; echo hello; sleep 300")
+	spec := shell(t, "echo hello; sleep 300")
 	start(t, spec)
-	if c, err := AwaitLog(t.Context(), spec.Log, 0, 100); string(c.Data) != "hello\n" {
-		t.Errorf("got %q, %v", c.Data, err)
-	}
+	eventually(t, "the output can be read while it runs", func() bool {
+		c, _ := ReadLog(spec.Log, 0, 100)
+		return string(c.Data) == "hello\n"
+	})
 }
 
 func BenchmarkTrue(b *testing.B) {
