@@ -2,12 +2,16 @@
 package datadir
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+
+	"github.com/gofrs/flock"
 )
 
 const markerName = "ballast.json"
@@ -20,13 +24,17 @@ type marker struct {
 
 // Dir is a folder that this process alone uses.
 type Dir struct {
-	Path string
-	lock *os.File
+	Path   string
+	folder *os.File
+	lock   *flock.Flock
 }
 
 // Claim makes or opens the folder of a kind of program, and locks it until Close or the end of the
 // process. A folder in a newer format is refused untouched.
 func Claim(path, kind string, version int) (*Dir, error) {
+	if runtime.GOOS == "windows" { // which cannot lock or sync a folder
+		return nil, errors.New("the server and the agent need Linux")
+	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -38,7 +46,7 @@ func Claim(path, kind string, version int) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{path, folder}
+	d := &Dir{path, folder, flock.New(path, flock.SetFlag(os.O_RDONLY))}
 	if err := d.claim(marker{kind, version}); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), d.Close())
 	}
@@ -46,15 +54,15 @@ func Claim(path, kind string, version int) (*Dir, error) {
 }
 
 func (d *Dir) claim(want marker) error {
-	if err := lock(d.lock); err != nil {
-		return err
+	if locked, err := d.lock.TryLock(); !locked {
+		return cmp.Or(err, errors.New("another Ballast is using this folder"))
 	}
 	var found marker
 	switch err := d.ReadJSON(markerName, &found); {
 	case errors.Is(err, fs.ErrNotExist):
 		// A folder that holds other things is not ours to close to others.
-		if names, _ := d.lock.Readdirnames(1); len(names) == 0 {
-			_ = d.lock.Chmod(0o700) // it may have another owner, and what goes in it is private anyway
+		if names, _ := d.folder.Readdirnames(1); len(names) == 0 {
+			_ = d.folder.Chmod(0o700) // it may have another owner, and what goes in it is private anyway
 		}
 		return d.WriteJSON(markerName, want)
 	case err != nil:
@@ -68,7 +76,7 @@ func (d *Dir) claim(want marker) error {
 }
 
 // Close lets another process have the folder.
-func (d *Dir) Close() error { return d.lock.Close() }
+func (d *Dir) Close() error { return errors.Join(d.lock.Close(), d.folder.Close()) }
 
 // Join is the path of something in the folder.
 func (d *Dir) Join(names ...string) string {
@@ -109,5 +117,5 @@ func (d *Dir) Write(name string, data []byte) error {
 	if err := os.Rename(file.Name(), d.Join(name)); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return d.lock.Sync()
+	return d.folder.Sync()
 }
