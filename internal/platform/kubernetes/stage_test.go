@@ -194,16 +194,16 @@ func (s *stage) node(name, zone string) {
 	s.Helper()
 	s.create("api/v1/nodes", `{metadata: {name: %s, labels: {kubernetes.io/hostname: %[1]s, zone: %s}},
 		status: {allocatable: {cpu: 4, memory: 16Gi, pods: 110}, conditions: [{type: Ready, status: "True"}]}}`, name, zone)
-	s.schedules("nodeSelector: {kubernetes.io/hostname: " + name + "}")
+	s.remove(s.schedules("nodeSelector: {kubernetes.io/hostname: " + name + "}"))
 }
 
-// schedules waits until the scheduler has placed a pod with more in its spec, and removes that again.
-func (s *stage) schedules(spec string) {
+// schedules waits until the scheduler has placed a pod with more in its spec, and returns its path.
+func (s *stage) schedules(spec string) string {
 	s.Helper()
 	name := unique("canary")
 	s.send(http.MethodPost, podsPath(s.namespace), "{metadata: {name: %s}, spec: {containers: [{name: c, image: none}], %s}}", name, spec)
 	s.until("the scheduler to catch up", func() bool { return s.scheduled(name).Spec.NodeName != "" })
-	s.remove(podsPath(s.namespace) + "/" + name)
+	return podsPath(s.namespace) + "/" + name
 }
 
 // unique keeps what the control plane still does about one object from reaching the next.
