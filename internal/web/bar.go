@@ -124,7 +124,7 @@ func (s *side) fill(b *bar, on *board, node int32) {
 	// closest keeps dividers a few pixels apart.
 	closest := percent(0.8)
 	if on.Dense {
-		closest = 2.5
+		closest = 4
 	}
 	var dividers strings.Builder
 	var x, divided percent

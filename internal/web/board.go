@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/render"
 )
 
@@ -68,10 +69,10 @@ type grouping struct {
 }
 
 // groupings lists the ways that tell some nodes apart and keep others together. It is never empty.
-func (s *scene) groupings() []grouping {
-	nodes := s.last().Cluster.Nodes
+func (s *snapshot) groupings(groups []failover.Group) []grouping {
+	nodes := s.Cluster.Nodes
 	groupOf := map[string]string{}
-	for _, g := range s.groups {
+	for _, g := range groups {
 		for _, name := range g.Nodes {
 			groupOf[name] = g.Name
 		}
@@ -99,8 +100,7 @@ func (s *scene) groupings() []grouping {
 
 // grouping takes the first in place of one that the scene does not have.
 func (s *scene) grouping(name string) grouping {
-	list := s.groupings()
-	return list[max(slices.IndexFunc(list, func(g grouping) bool { return g.name == name }), 0)]
+	return s.groupings[max(slices.IndexFunc(s.groupings, func(g grouping) bool { return g.name == name }), 0)]
 }
 
 // shelves returns the nodes under each title, in the order of their first appearance.
@@ -236,7 +236,7 @@ type view struct {
 // view takes the first metric in place of one that the scene does not have.
 func (s *scene) view(metric, by, input string, chosen map[string]bool) *view {
 	v := &view{Metrics: s.metrics, Searchable: len(s.last().held) > fewNodes}
-	for _, g := range s.groupings() {
+	for _, g := range s.groupings {
 		v.Groupings = append(v.Groupings, g.name)
 	}
 	v.Board = s.board(max(slices.Index(s.metrics, metric), 0), s.grouping(by), input, chosen)

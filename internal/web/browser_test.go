@@ -94,6 +94,7 @@ func failNodes(t *tab) {
 	eval[any](t, `getSelection().selectAllChildren(document.querySelector("#loss h2"))`)
 	t.focus(rowOf("c") + " input")
 	t.do(chromedp.EmulateViewport(1280, 400))
+	t.await("innerHeight == 400")
 	const place = "Math.round(document.activeElement.getBoundingClientRect().top)"
 	before := eval[int](t, `document.querySelector(".shelf").scrollIntoView(), `+place)
 	call[api.Drain](r, http.MethodPut, "/v1/nodes/b/state", api.NodeState{State: "paused"})
@@ -135,7 +136,7 @@ func approveAndDrain(t *tab) {
 		t.Fatalf("the preview made a %s", state)
 	}
 	t.click("#confirm .danger")
-	t.reads(rowOf("a"), "draining")
+	t.reads(".choosing "+rowOf("a"), "draining") // not the row of the preview
 
 	t.click(`nav [href$=recommendations]`)
 	t.reads("#advice", "a is draining")

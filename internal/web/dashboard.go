@@ -64,7 +64,6 @@ func NewDashboard(client *api.Client, token func(api.Role) string) *Dashboard {
 		"GET /ui/queue":            queuePage,
 		"GET /ui/runs":             runsPage,
 		"GET /ui/runs/{id}":        runPage,
-		"GET /ui/":                 noSuchPage,
 	} {
 		mux.Handle(pattern, d.signedIn(show))
 	}
@@ -81,10 +80,6 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	d.handler.ServeHTTP(w, r)
-}
-
-func noSuchPage(*visit) (*page, error) {
-	return nil, &api.Error{Status: http.StatusNotFound, Detail: "there is no such page"}
 }
 
 func asset(contentType, content string) http.HandlerFunc {

@@ -35,8 +35,9 @@ func (d *Dashboard) clusterPage(v *visit) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := stillScene(now, d.seen.groups(report))
-	s.last().forecast = d.seen.forecast(v, r, now, s.groups)
+	groups := d.seen.groups(report)
+	s := stillScene(now, groups)
+	s.last().forecast = d.seen.forecast(v, r, now, groups)
 	query := v.URL.Query()
 	chosen := s.chosen(query)
 	body := &clusterBody{Answer: now.verdict(report), Tiles: s.tiles(), View: s.view(query.Get("metric"), query.Get("by"), chooseSome, chosen)}

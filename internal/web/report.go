@@ -65,8 +65,16 @@ type part struct {
 	draw func() any
 }
 
-// mostReportMetrics bounds a report's size, as it holds a board for each metric and grouping.
-const mostReportMetrics = 8
+// trim bounds a report's size, as it holds a board for each metric and grouping. The choice of
+// groupings goes first. It returns how many metrics it leaves out.
+func (s *scene) trim() (left int) {
+	// mostBars is about 2 MB when packed.
+	const mostBars, fewestMetrics, mostMetrics = 12_000, 2, 16
+	boards := mostBars / max(len(s.sides)*len(s.last().held), 1)
+	s.metrics, left = head(s.metrics, min(max(boards, fewestMetrics), mostMetrics))
+	s.groupings, _ = head(s.groupings, max(boards/len(s.metrics), 1))
+	return left
+}
 
 // Write works out what each node's failure would do, and writes the page. What is not decided when
 // the context ends is shown as unknown.
@@ -80,7 +88,7 @@ func (r *Report) Write(ctx context.Context, w io.Writer) error {
 		Report: r, Style: template.CSS(style), Script: template.JS(script), Tiles: s.tiles(),
 		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; img-src data:; base-uri 'none'; form-action 'none'", digest(style), digest(script)),
 	}
-	s.metrics, page.MetricsLeft = head(s.metrics, mostReportMetrics)
+	page.MetricsLeft = s.trim()
 	page.describe(s, reports)
 	chosen := map[string]bool{}
 	if len(r.Failed) == 1 {
@@ -132,7 +140,7 @@ func (r *Report) scene(ctx context.Context) (*scene, []*failover.Report, error) 
 	if err := work.Wait(); err != nil {
 		return nil, nil, err
 	}
-	s.groups = reports[0].Groups
+	s.groupings = before.groupings(reports[0].Groups)
 	return s, reports, nil
 }
 
@@ -176,9 +184,9 @@ func (p *reportPage) addParts(s *scene) {
 	add := func(name, template string, draw func() any) {
 		p.Parts = append(p.Parts, part{Name: name, template: template, draw: draw})
 	}
-	if groupings := s.groupings(); len(s.metrics)*len(groupings) > 1 {
+	if len(s.metrics)*len(s.groupings) > 1 {
 		for column := range s.metrics {
-			for i, by := range groupings {
+			for i, by := range s.groupings {
 				add(fmt.Sprintf("board-%d-%d", column, i), "board", func() any { return s.board(column, by, chooseOne, nil) })
 			}
 		}

@@ -114,6 +114,21 @@ func TestALongPlanKeepsEveryStep(t *testing.T) {
 	}
 }
 
+func TestALargeReportOffersFewerChoices(t *testing.T) {
+	c := clustertest.Racked(200, 10, 1, 1, 0.5, 1)
+	for i := range c.Nodes {
+		c.Nodes[i].Type = fmt.Sprint("type", i%2)
+	}
+	for i := range 7 {
+		c.Nodes[0].Capacity[fmt.Sprint("metric", i)] = 1
+	}
+	html := writeReport(t, checkOf(t.Context(), c))
+	contains(t, html, `id="board-5-0"`, "leave out 2 more metrics")
+	if strings.Contains(html, `name="by"`) || strings.Contains(html, `id="board-0-1"`) {
+		t.Error("it offers a second grouping")
+	}
+}
+
 func TestNamesStayText(t *testing.T) {
 	c := parse(threeHosts)
 	name := markup + "</template></script>\u202e"

@@ -191,14 +191,14 @@ type seat struct {
 
 // scene is a cluster as it stands or, on two sides, before and after some steps.
 type scene struct {
-	sides   []side
-	metrics []string
-	// groups are the failover groups, if they are known.
-	groups []failover.Group
+	sides     []side
+	metrics   []string
+	groupings []grouping
 }
 
+// stillScene takes the failover groups, if they are known.
 func stillScene(s *snapshot, groups []failover.Group) *scene {
-	return &scene{[]side{{title: "Now", snapshot: s}}, s.metrics(), groups}
+	return &scene{[]side{{title: "Now", snapshot: s}}, s.metrics(), s.groupings(groups)}
 }
 
 // sceneOf shows the cluster that some steps start from, and the one that they leave.
@@ -218,7 +218,7 @@ func sceneOf(before *snapshot, steps []plan.Step, after *cluster.Cluster, groups
 		}
 	}
 	sides := []side{{title: "Before", snapshot: before, moved: leaving}, {title: "After", snapshot: last, moved: arriving}}
-	return &scene{sides, last.metrics(), groups}, nil
+	return &scene{sides, last.metrics(), last.groupings(groups)}, nil
 }
 
 func (s *scene) last() *side { return &s.sides[len(s.sides)-1] }

@@ -105,17 +105,25 @@ func (t *tab) assert(expression string) {
 	}
 }
 
-// click uses the mouse, and so fails if something else is in the way.
+// click uses the mouse, and so fails if something stays in the way. It tries again after a miss, as
+// a page may move, and takes no input until it has been painted.
 func (t *tab) click(selector string) {
 	t.Helper()
 	t.has(selector)
-	at := eval[[2]float64](t, `(async (target) => {
-		target.scrollIntoView({block: "center"});
-		await new Promise(requestAnimationFrame);
-		const box = target.getBoundingClientRect();
-		return [box.x + box.width / 2, box.y + box.height / 2];
-	})(document.querySelector(`+quote(selector)+`))`)
-	t.do(chromedp.MouseClickXY(at[0], at[1]))
+	until(t, "a click reaches "+selector, func() bool {
+		at := eval[[]float64](t, `((target) => {
+			window.missed = true;
+			onclick = (event) => !(missed = !target.contains(event.target));
+			target.scrollIntoView({block: "center"});
+			const box = target.getBoundingClientRect();
+			return [box.x + box.width / 2, box.y + box.height / 2];
+		})(document.querySelector(`+quote(selector)+`))`)
+		if at == nil {
+			return false
+		}
+		t.do(chromedp.MouseClickXY(at[0], at[1]))
+		return !eval[bool](t, "(onclick = null, window.missed === true)")
+	})
 }
 
 func (t *tab) press(keys string) {

@@ -93,7 +93,7 @@ func newTrack(node string, lanes [][]mark, crowded bool) track {
 			lane = merge(lane)
 		}
 		for _, m := range lane {
-			m.Y, m.Width = t.Height, max(m.Width, thinnest)
+			m.X, m.Y, m.Width = min(m.X, 100-thinnest), t.Height, max(m.Width, thinnest)
 			for _, label := range []string{stateMark(m.State), stateMark(m.State) + " " + m.Task.Label} {
 				if t.LaneHeight == tall && legible(label, m.Width, lettersAcross) {
 					m.Label = label
