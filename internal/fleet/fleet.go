@@ -27,6 +27,8 @@ const (
 	affinitiesKey  = "fleet/affinities"
 	// timeoutKey holds the longest node timeout under which a lease may still be running.
 	timeoutKey = "fleet/timeout"
+	// epochKey holds the epoch of the latest primary of any partition.
+	epochKey = "fleet/epoch"
 )
 
 // Fleet is a [control.Executor] for agents. It is for one goroutine at a time.
@@ -44,6 +46,7 @@ type Fleet struct {
 	affinities []cluster.Affinity
 	partitions map[partitionKey]*partition
 	flights    map[uint64]*flight
+	epoch      uint64
 
 	// unsettled and updating hold the partitions and services that the next poll looks at.
 	unsettled map[*partition]bool
@@ -68,6 +71,7 @@ type Stored struct {
 	replicas       []*replicaRecord
 	affinities     json.RawMessage
 	longestTimeout time.Duration
+	epoch          uint64
 	restored       bool
 }
 
@@ -82,7 +86,9 @@ func Read(ctx context.Context, s *store.Store) (stored Stored, err error) {
 	if stored.replicas, err = store.Load[replicaRecord](ctx, s, replicasPrefix); err != nil {
 		return stored, err
 	}
-	for key, into := range map[string]any{affinitiesKey: &stored.affinities, timeoutKey: &stored.longestTimeout, store.RestoredKey: &stored.restored} {
+	for key, into := range map[string]any{
+		affinitiesKey: &stored.affinities, timeoutKey: &stored.longestTimeout, epochKey: &stored.epoch, store.RestoredKey: &stored.restored,
+	} {
 		if _, err := s.Get(ctx, key, into); err != nil {
 			return stored, err
 		}
@@ -93,7 +99,7 @@ func Read(ctx context.Context, s *store.Store) (stored Stored, err error) {
 // New returns the fleet of a leader that takes over now, with the flights that it inherits.
 func New(now time.Time, stored Stored, flights []*control.Entry, pace cluster.Pace, batch *store.Batch, journal control.Journal) (*Fleet, error) {
 	f := &Fleet{
-		batch: batch, journal: journal, term: rand.Text(), polled: now, longestTimeout: stored.longestTimeout,
+		batch: batch, journal: journal, term: rand.Text(), polled: now, longestTimeout: stored.longestTimeout, epoch: stored.epoch,
 		nodes: map[string]*node{}, services: map[string]*service{},
 		partitions: map[partitionKey]*partition{}, flights: map[uint64]*flight{},
 		unsettled: map[*partition]bool{}, updating: map[*service]bool{},

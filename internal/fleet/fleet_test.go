@@ -14,6 +14,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/store"
+	"github.com/ballast/ballast/plan"
 )
 
 func must[T any](value T, err error) T {
@@ -384,6 +385,40 @@ func TestAServerThatWasAwayMovesNothing(t *testing.T) {
 		if slices.ContainsFunc(b.entries[placed:], func(e *control.Entry) bool { return e.Step != nil || name != "cut off" }) {
 			b.fail("a server that was %s did something", name)
 		}
+	}
+}
+
+func TestEpochsRiseUnderALeaderWhoseClockIsBehind(t *testing.T) {
+	t.Parallel()
+	s, term := openStore(t)
+	b := newBench(t, s, term, 1, 3)
+	epoch := func() uint64 { return b.partitions[partitionKey{"db", 0}].find((*replica).leads).Epoch }
+	b.put(db, "good")
+	b.run(10*time.Second, func() {})
+	before := epoch()
+	b.Delete(db.Name)
+	b.run(10*time.Second, func() {})
+
+	b.now = b.now.Add(-time.Hour)
+	b.takeOver()
+	b.put(db, "good")
+	b.Begin(b.now, &control.Entry{ID: 1000, Step: &plan.Step{Action: plan.Add, Service: db.Name, To: "a"}})
+	if after := epoch(); after <= before {
+		t.Errorf("the epoch went from %d to %d", before, after)
+	}
+}
+
+func TestAReportOnItsWayDoesNotTakeBackAReleasedName(t *testing.T) {
+	now := time.Now()
+	f := must(New(now, Stored{}, nil, cluster.Pace{}, &store.Batch{}, &bench{}))
+	must(0, f.Join(now, &api.Join{Name: "a", Credential: "old"}))
+	f.Release(now, "a")
+	if _, err := f.Report(now, "a", &api.Report{Session: api.Session{Count: 5, Nonce: "old"}}); err == nil {
+		t.Error("a revoked agent was heard")
+	}
+	must(0, f.Join(now, &api.Join{Name: "a", Credential: "new"}))
+	if _, err := f.Report(now, "a", &api.Report{Session: api.Session{Count: 1, Nonce: "new"}}); err != nil {
+		t.Errorf("its successor got: %v", err)
 	}
 }
 

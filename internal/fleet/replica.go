@@ -170,12 +170,10 @@ func (f *Fleet) passGrant(now time.Time, p *partition) {
 	if holder != nil && holder != heir && !f.recall(holder, heir) || holder == heir && holder.Grant == held {
 		return
 	}
-	// Time keeps epochs rising across a restore, or the removal of a service.
-	epoch := uint64(max(now.UnixMilli(), 0))
-	for _, r := range p.replicas {
-		epoch = max(epoch, r.Epoch+1)
-	}
-	heir.Grant, heir.Epoch = held, epoch
+	// The count keeps epochs rising when a clock is behind, and the time does so across a restore.
+	f.epoch = max(f.epoch+1, uint64(max(now.UnixMilli(), 0)))
+	f.batch.Put(epochKey, f.epoch)
+	heir.Grant, heir.Epoch = held, f.epoch
 	f.order(heir)
 }
 

@@ -17,9 +17,9 @@ var ErrSuperseded error = &RefusalError{"another agent has started with this one
 // Report takes in a heartbeat. It returns a channel that is closed when there are orders to send,
 // or nil if there are some now.
 func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan struct{}, error) {
-	n := f.nodes[name]
-	if n == nil {
-		return nil, refuse("%s was removed", name)
+	n, err := f.reporter(name)
+	if err != nil {
+		return nil, err
 	}
 	if err := f.open(n, report.Session); err != nil {
 		return nil, err
@@ -34,6 +34,14 @@ func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan s
 		return nil, nil
 	}
 	return n.changed, nil
+}
+
+// reporter returns an agent's node, which may have been taken from it since its request was let in.
+func (f *Fleet) reporter(name string) (*node, error) {
+	if n := f.nodes[name]; n != nil && n.Credential != nil {
+		return n, nil
+	}
+	return nil, refuse("the credential of %s was revoked", name)
 }
 
 // open makes sure that a session is the node's present one.
@@ -125,12 +133,12 @@ func (f *Fleet) revisionOf(n *node) api.Revision {
 
 // Orders answers a report that was received at some time.
 func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*api.Orders, error) {
-	n := f.nodes[name]
+	n, err := f.reporter(name)
 	switch {
 	case report.Goodbye:
 		return &api.Orders{Revision: report.Revision}, nil
-	case n == nil || n.Credential == nil:
-		return nil, refuse("the credential of %s was revoked", name)
+	case err != nil:
+		return nil, err
 	case report.Session != n.Session:
 		return nil, ErrSuperseded
 	case !n.heard:
