@@ -4,6 +4,7 @@ package agent
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/host"
 )
 
@@ -66,6 +68,26 @@ func TestALeaseCountsFromWhenItWasAskedFor(t *testing.T) {
 	}
 	if (lease{time.Now(), time.Hour}).notice() <= 0 {
 		t.Error("a new lease does not hold")
+	}
+}
+
+func TestAnIDThatIsGivenOutAgainDoesNotBringAnothersFolder(t *testing.T) {
+	a := &agent{Config: Config{Log: slog.New(slog.DiscardHandler)}, replicas: map[uint64]*replica{}}
+	defer a.stopAll()
+	a.mu.Lock()
+	a.assign([]api.Assignment{{ID: 7, Service: "ledger"}})
+	first := a.replicas[7]
+	a.assign([]api.Assignment{{ID: 7, Service: "cache", Partition: 1}})
+	folder := a.replicas[7].name
+	a.mu.Unlock()
+	if folder != "cache/1" {
+		t.Fatalf("it runs in %s", folder)
+	}
+	<-first.done
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.replicas[7] == nil {
+		t.Error("it was forgotten when the first had stopped")
 	}
 }
 

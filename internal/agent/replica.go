@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/ballast/ballast/internal/api"
@@ -31,7 +32,9 @@ const (
 // replica is one that the agent runs or is stopping.
 type replica struct {
 	// name is that of its folder and its log, which outlast it.
-	name string
+	name      string
+	service   string
+	partition int
 	// wake is signalled when its order or the lease changes, and done is closed when it is gone.
 	wake, done chan struct{}
 
@@ -49,10 +52,12 @@ func (a *agent) assign(assignments []api.Assignment) {
 	}
 	var fresh []*api.Assignment
 	for i := range assignments {
-		if r := a.replicas[assignments[i].ID]; r != nil {
-			r.order = &assignments[i]
+		// A server that was restored from a backup gives out the later IDs again.
+		order := &assignments[i]
+		if r := a.replicas[order.ID]; r != nil && r.service == order.Service && r.partition == order.Partition {
+			r.order = order
 		} else {
-			fresh = append(fresh, &assignments[i])
+			fresh = append(fresh, order)
 		}
 	}
 	taken, leaving := map[string]bool{}, map[string][]*replica{}
@@ -66,14 +71,18 @@ func (a *agent) assign(assignments []api.Assignment) {
 	for _, order := range fresh {
 		r := &replica{
 			name: filepath.Join(order.Service, fmt.Sprint(order.Partition)), wake: make(chan struct{}, 1), done: make(chan struct{}),
-			order: order, status: api.ReplicaStatus{ID: order.ID, State: api.Starting},
+			service: order.Service, partition: order.Partition, order: order, status: api.ReplicaStatus{ID: order.ID, State: api.Starting},
 		}
 		for taken[r.name] {
 			r.name += "+" // two replicas of a partition may share a node where that rule is soft
 		}
+		awaited := slices.Clone(leaving[r.name])
+		if namesake := a.replicas[order.ID]; namesake != nil {
+			awaited = append(awaited, namesake)
+		}
 		a.replicas[order.ID], taken[r.name] = r, true
 		a.supervisors.Go(func() {
-			for _, earlier := range leaving[r.name] {
+			for _, earlier := range awaited {
 				<-earlier.done
 			}
 			a.supervise(r)
@@ -87,7 +96,7 @@ func (a *agent) wanted(r *replica, last *api.Assignment) *api.Assignment {
 		return nil
 	}
 	want := *r.order
-	if want.Hold && last != nil && last.Service == want.Service {
+	if want.Hold && last != nil {
 		want.Process, want.Edition = last.Process, last.Edition
 	}
 	if !want.Primary || a.lease.notice() <= 0 {
@@ -97,8 +106,7 @@ func (a *agent) wanted(r *replica, last *api.Assignment) *api.Assignment {
 }
 
 func alike(a, b *api.Assignment) bool {
-	return a != nil && b != nil && a.Service == b.Service && a.Partition == b.Partition &&
-		a.Edition == b.Edition && a.Primary == b.Primary && a.Epoch == b.Epoch
+	return a != nil && b != nil && a.Edition == b.Edition && a.Primary == b.Primary && a.Epoch == b.Epoch
 }
 
 // supervise keeps a replica running as it is wanted, until it no longer is.
@@ -113,7 +121,9 @@ func (a *agent) supervise(r *replica) {
 		}
 		a.changed()
 		if want == nil {
-			delete(a.replicas, r.status.ID)
+			if a.replicas[r.status.ID] == r {
+				delete(a.replicas, r.status.ID)
+			}
 			a.mu.Unlock()
 			return
 		}
