@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,6 +96,9 @@ func (s *Store) dial(cfg Config) error {
 			return errors.New("--etcd: give URLs such as https://etcd1:2379, with no user or password")
 		case u.Scheme == "http" && !api.IsLoopback(u.Hostname()):
 			return fmt.Errorf("--etcd: %s would carry tokens in clear; use https", endpoint)
+		case u.Scheme == "http" && slices.ContainsFunc(cfg.Endpoints, func(other string) bool { return strings.HasPrefix(strings.ToLower(other), "https:") }):
+			// The client would speak to all of them as it does to the first.
+			return errors.New("--etcd: give either http or https for all members")
 		case u.Scheme == "https":
 			info := transport.TLSInfo{TrustedCAFile: cfg.CAFile, CertFile: cfg.CertFile, KeyFile: cfg.KeyFile, Logger: client.Logger}
 			if client.TLS, err = info.ClientConfig(); err != nil {

@@ -143,9 +143,13 @@ func TestOutsideEtcdWithCertificatesAndAPassword(t *testing.T) {
 }
 
 func TestTokensAreNotSentToEtcdInClear(t *testing.T) {
-	_, err := Open(t.Context(), Config{Endpoints: []string{"http://etcd.invalid:2379"}}, "")
-	if err == nil || !strings.Contains(err.Error(), "in clear") {
-		t.Errorf("got %v", err)
+	for want, endpoints := range map[string][]string{
+		"in clear":             {"http://etcd.invalid:2379"},
+		"either http or https": {"http://" + etcdtest.FreeAddress(t), "https://" + etcdtest.FreeAddress(t)},
+	} {
+		if _, err := Open(t.Context(), Config{Endpoints: endpoints}, ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }
 

@@ -88,7 +88,11 @@ func (s *Store) Campaign(ctx context.Context, self Leader) (*Term, error) {
 
 // stand takes the leader's place if it is free. Otherwise it returns a revision at which it was not.
 func (s *Store) stand(ctx context.Context, self Leader) (*Term, int64, error) {
-	asking, cancel := context.WithTimeout(ctx, leaseTime)
+	limit := leaseTime
+	if s.embedded != nil {
+		limit = patience // there is no other member to ask, only a disk to wait for
+	}
+	asking, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	t, key := &Term{store: s}, s.prefix+leaderKey
 	if s.embedded != nil {

@@ -43,6 +43,7 @@ func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string)
 		cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = peers[i:i+1], peers[i:i+1]
 		cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{client}, []url.URL{client}
 		cfg.ZapLoggerBuilder, cfg.BcryptCost, cfg.EnableGRPCGateway = embed.NewZapLoggerBuilder(zap.NewNop()), uint(bcrypt.MinCost), false
+		cfg.UnsafeNoFsync = true // a disk that other tests keep busy would cost leaders their leases
 		member, err := embed.StartEtcd(cfg)
 		if err != nil {
 			tb.Fatal(err)
