@@ -44,6 +44,8 @@ type leader struct {
 	work sync.WaitGroup
 	// admin is held from judging an operator's change, which takes a search, until it is made.
 	admin sync.Mutex
+	// preview is held for a search that a reader asks for, so that readers take one core at most.
+	preview sync.Mutex
 	// backend is one of these two.
 	fleet  *fleet.Fleet
 	remote *remote

@@ -85,7 +85,14 @@ func (s *Server) addServiceRoutes() {
 
 func (s *Server) addNodeRoutes() {
 	route(s, endpoint{pattern: "GET /v1/nodes/{name}/drain", id: "preview-drain", summary: "What draining a node would do", roles: readers},
-		func(ctx context.Context, c call, in *named) (*api.Drain, error) { return c.previewDrain(ctx, in.Name) })
+		func(ctx context.Context, c call, in *named) (*api.Drain, error) {
+			c.preview.Lock()
+			defer c.preview.Unlock()
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			return c.previewDrain(ctx, in.Name)
+		})
 	route(s, endpoint{pattern: "PUT /v1/nodes/{name}/state", id: "set-node-state", summary: "Pause, drain or enable a node", roles: admins},
 		func(ctx context.Context, c call, in *namedBody[api.NodeState]) (*api.Drain, error) {
 			return c.setNodeState(ctx, in.Name, &in.Body)

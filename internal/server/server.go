@@ -166,6 +166,8 @@ func (s *Server) listen() (net.Listener, error) {
 	if s.secure = !bound.IP.IsLoopback() || s.keys.own != nil; s.secure {
 		scheme = "https://"
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS13, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: s.keys.certificate})
+	} else {
+		host = local // clients speak plain HTTP to no other name, even one that leads to loopback
 	}
 	if bound.IP.IsUnspecified() {
 		name, _ := os.Hostname()
@@ -222,9 +224,20 @@ func (s *Server) noteLeader(leader *store.Leader) {
 	if leader != nil {
 		next = &knownLeader{Leader: *leader}
 		next.reign, next.end = context.WithCancel(context.Background())
+		s.logLeader(leader)
 	}
 	if s.leader.Store(next); old != nil {
 		old.end()
+	}
+}
+
+func (s *Server) logLeader(leader *store.Leader) {
+	switch {
+	case leader.ID == s.self.ID: // its history says so
+	case leader.URL == s.self.URL:
+		s.Log.Warn("waiting for a leader with this same URL to go; if it is on another machine, give each server --listen and its own --advertise", "url", leader.URL)
+	default:
+		s.Log.Info("following", "leader", leader.URL)
 	}
 }
 

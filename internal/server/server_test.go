@@ -208,6 +208,13 @@ func TestBeyondLoopbackItSpeaksOnlyPinnedTLS(t *testing.T) {
 	}
 }
 
+func TestOnLoopbackItGivesAnAddressAndNotAName(t *testing.T) {
+	t.Parallel()
+	if s := start(t, Config{Listen: "localhost:0"}); strings.Contains(s.URL, "localhost") {
+		t.Errorf("its URL is %s", s.URL)
+	}
+}
+
 func wantTrusted(t *testing.T, url, authorityFile string) {
 	t.Helper()
 	roots := x509.NewCertPool()
