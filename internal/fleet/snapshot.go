@@ -211,8 +211,9 @@ func (f *Fleet) Replicas(name string) []api.Replica {
 		} else if r.Leaving {
 			state = api.Stopping
 		}
+		primary := r.status.Primary || state == api.Failing && r.leads() // between two tries, it runs in no role
 		replicas = append(replicas, api.Replica{
-			Partition: r.Partition, Node: r.Node, Role: api.RoleName(s.Stateful, r.status.Primary), State: state,
+			Partition: r.Partition, Node: r.Node, Role: api.RoleName(s.Stateful, primary), State: state,
 			PID: r.status.PID, Failures: r.status.Failures, Problem: r.status.Problem, Load: r.gauge.Load(),
 		})
 	}
