@@ -194,6 +194,12 @@ func (g *grid) get(url, token string) (status int, body string) {
 	return response.StatusCode, text.String()
 }
 
+// shows reports whether a page can be had, and holds some text.
+func (g *grid) shows(url, token, text string) bool {
+	status, body := g.get(url, token)
+	return status == http.StatusOK && strings.Contains(body, text)
+}
+
 // run runs a command that ends by itself, and returns its exit code and both its outputs.
 func (g *grid) run(input string, args ...string) (code int, out, errs string) {
 	var stdout, stderr strings.Builder

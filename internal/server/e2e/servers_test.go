@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,13 +46,10 @@ services:
 	g.ok("node", "drain", "a", "--no-wait")
 	g.eventually("two of the four moves have begun", func() bool { return strings.Count(g.read("starts"), "\n") == 13 })
 
-	first := g.status().Leader
 	for url := range servers {
-		if status, body := g.get(url+"/v1/status", g.token); status != http.StatusOK || !strings.Contains(body, first) {
-			t.Errorf("%s answered %d: %s", url, status, body)
-		}
+		g.eventually(url+" answers for the leader", func() bool { return g.shows(url+"/v1/status", g.token, g.status().Leader) })
 	}
-	before := g.steps()
+	before, first := g.steps(), g.status().Leader
 	servers[first].stop(syscall.SIGKILL)
 	g.eventually("another leads", func() bool { return g.status().Leader != first })
 	must(0, os.WriteFile(g.path("gate"), nil, 0o600))

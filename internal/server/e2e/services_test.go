@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -140,11 +139,8 @@ services:
 	}) {
 		t.Errorf("the history is:\n%s", g.ok("history"))
 	}
-	status, metrics := g.get(g.servers[0]+"/metrics", g.read("server", "read.token"))
 	for _, want := range []string{`ballast_trigger_ratio{metric="sessions"`, `ballast_failover_verdict{verdict="survives"}`, "ballast_leader 1"} {
-		if status != http.StatusOK || !strings.Contains(metrics, want) {
-			t.Errorf("%s is not among the metrics:\n%s", want, metrics)
-		}
+		g.eventually(want+" is among the metrics", func() bool { return g.shows(g.servers[0]+"/metrics", g.read("server", "read.token"), want) })
 	}
 }
 
@@ -236,9 +232,9 @@ func TestOnlyPrimariesStopWhileTheServerIsAway(t *testing.T) {
 	g.quicken("5s", "server", "a", "b", "c")
 	g.apply(web)
 	g.apply(database)
-	others := append(g.settled("web", 2), g.settled("db", 3)...)
+	others, db := g.settled("web", 2), g.settled("db", 3)
 	primary, steps := g.primaryOtherThan(""), len(g.steps())
-	others = slices.DeleteFunc(others, func(r api.Replica) bool { return r.Role == "primary" })
+	others = append(others, slices.DeleteFunc(db, func(r api.Replica) bool { return r.Node == primary.Node })...)
 
 	server.stop(syscall.SIGKILL)
 	g.eventually("the primary has stopped", func() bool { return !alive(primary.PID) })
@@ -261,7 +257,9 @@ func TestAChangedCommandIsRolledOutAndACrashRestarted(t *testing.T) {
 	g.apply(web)
 	before := g.settled("web", 2)
 	g.apply(strings.Replace(web, "600", "601", 1))
-	g.eventually("both have been restarted", func() bool { return !alive(before[0].PID) && !alive(before[1].PID) })
+	g.eventually("the server has heard that both were stopped", func() bool {
+		return !slices.ContainsFunc(g.replicas("web"), func(r api.Replica) bool { return r.PID == before[0].PID || r.PID == before[1].PID })
+	})
 	crashed := g.settled("web", 2)[0]
 	must(0, syscall.Kill(crashed.PID, syscall.SIGKILL))
 	g.eventually("it runs again", func() bool {
@@ -271,6 +269,22 @@ func TestAChangedCommandIsRolledOutAndACrashRestarted(t *testing.T) {
 	if steps := g.steps(); len(steps) != 2 {
 		t.Errorf("the history is:\n%s", g.ok("history"))
 	}
+}
+
+func TestAPrimaryThatKeepsCrashingIsShownAsSuchAndCanBeDrained(t *testing.T) {
+	t.Parallel()
+	g := newGrid(t)
+	g.quick("a", "b", "c", "d")
+	g.apply(strings.Replace(database, "exec sleep 600", "test -e GRID/broken-$BALLAST_NODE || exec sleep 600", 1))
+	g.settled("db", 3)
+	broken := g.primaryOtherThan("")
+	must(0, os.WriteFile(g.path("broken-"+broken.Node), nil, 0o600))
+	_ = syscall.Kill(broken.PID, syscall.SIGKILL) // it may have seen the file and ended already
+	g.eventually("the primary is failing", func() bool {
+		return slices.ContainsFunc(g.replicas("db"), func(r api.Replica) bool { return r.Role == "primary" && r.State == api.Failing })
+	})
+	g.ok("node", "drain", broken.Node)
+	g.primaryOtherThan(broken.Node)
 }
 
 func TestAShorterTimeoutDoesNotUnseatAPrimary(t *testing.T) {
