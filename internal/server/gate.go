@@ -59,6 +59,7 @@ type caller struct {
 type call struct {
 	caller
 	*leader
+	token string
 }
 
 type callKey struct{}
@@ -110,14 +111,16 @@ func (s *Server) identify(l *leader, token string) (caller, bool) {
 	return caller{api.RoleNode, node}, known
 }
 
+const invalidToken = "the token is not valid; it may have been rotated, or be that of another cluster"
+
 func (s *Server) admit(w http.ResponseWriter, r *http.Request, l *leader, token string) {
 	switch who, known := s.identify(l, token); {
 	case !known:
-		s.turnAway(w, "the token is not valid; it may have been rotated, or be that of another cluster")
+		s.turnAway(w, invalidToken)
 	case !s.limits.allow(who):
 		refuse(w, http.StatusTooManyRequests, "too many requests")
 	default:
-		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{who, l})))
+		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, call{who, l, token})))
 	}
 }
 

@@ -104,7 +104,12 @@ type namedBody[T any] struct {
 // route adds a route that answers in JSON. It is only ever called on the leader.
 func route[In, Out any](s *Server, e endpoint, handle func(context.Context, call, *In) (Out, error)) {
 	huma.Register(s.api, s.operation(e), func(ctx context.Context, in *In) (*reply[Out], error) {
-		out, err := handle(ctx, callOf(ctx), in)
+		c := callOf(ctx)
+		// The token may have been revoked while the body was on its way.
+		if who, _ := s.identify(c.leader, c.token); who != c.caller {
+			return nil, huma.Error401Unauthorized(invalidToken)
+		}
+		out, err := handle(ctx, c, in)
 		if err != nil {
 			return nil, withStatus(err)
 		}

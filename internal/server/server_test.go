@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -174,6 +175,36 @@ func TestARotatedTokenStopsWorking(t *testing.T) {
 	before, _ := s.send(old, "GET /v1/status", nil)
 	if after, _ := s.send(s.client(s.token(api.RoleRead)), "GET /v1/status", nil); before != http.StatusUnauthorized || after != http.StatusOK {
 		t.Errorf("the old token gets %d and the new %d", before, after)
+	}
+}
+
+// lateBody does something when it is first read.
+type lateBody struct {
+	io.Reader
+	first func()
+}
+
+func (b lateBody) Read(p []byte) (int, error) {
+	b.first()
+	return b.Reader.Read(p)
+}
+
+func TestASlowReportIsNotTakenForThatOfTheNamesNextHolder(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{})
+	s.join("a")
+	const report = `{"session": {"count": 9, "nonce": "old"}}`
+	body := lateBody{strings.NewReader(report), sync.OnceFunc(func() {
+		s.expect(http.StatusOK, "", "DELETE /v1/nodes/a/credential", nil)
+		s.expect(http.StatusOK, "", "POST /v1/agent/join", api.Join{Name: "a", Credential: strings.Repeat("new", 10)})
+	})}
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.Local+"/v1/agent/sync", body))
+	request.ContentLength = int64(len(report))
+	// The body is asked for only once the request has been let in.
+	request.Header = http.Header{"Authorization": {"Bearer " + strings.Repeat("a", 30)}, "Content-Type": {"application/json"}, "Expect": {"100-continue"}}
+	response, err := (&http.Transport{ExpectContinueTimeout: time.Minute, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusUnauthorized {
+		t.Errorf("got %v, %v", response, err)
 	}
 }
 
