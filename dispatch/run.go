@@ -301,10 +301,10 @@ func (d *Dispatcher) admit(ready []arrival) {
 }
 
 func skipDependents(failed *group) {
-	for todo := []*group{failed}; len(todo) > 0; todo = todo[1:] {
-		for _, g := range todo[0].dependents {
+	for rest := []*group{failed}; len(rest) > 0; rest = rest[1:] {
+		for _, g := range rest[0].dependents {
 			if g.skippedFor == nil {
-				g.skippedFor, todo = todo[0], append(todo, g)
+				g.skippedFor, rest = rest[0], append(rest, g)
 				g.turn(Pending, Skipped)
 				g.turn(Cancelled, Skipped)
 			}

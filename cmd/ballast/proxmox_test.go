@@ -110,13 +110,13 @@ func (l proxmoxLab) file(text string) string {
 
 // only is a settings file under which just one guest may move.
 func (l proxmoxLab) only(guest string) string {
-	text := "services:\n"
+	lines := []string{"services:"}
 	for name := range strings.FieldsSeq(allGuests) {
 		if name != guest {
-			text += "  - {name: " + name + ", moveCost: pinned}\n"
+			lines = append(lines, "  - {name: "+name+", moveCost: pinned}")
 		}
 	}
-	return l.file(text)
+	return l.file(strings.Join(lines, "\n"))
 }
 
 func TestProxmoxDrainCompletes(t *testing.T) {
