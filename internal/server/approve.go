@@ -21,8 +21,8 @@ func (l *leader) approve(ctx context.Context, approval *api.Approval) (*api.Appl
 		if err := l.remote.mayAct(ctx); err != nil {
 			return nil, err
 		}
-		if err := l.remote.reread(ctx); err != nil {
-			return nil, huma.Error502BadGateway(err.Error())
+		if err := l.remote.refresh(ctx); err != nil {
+			return nil, err
 		}
 	}
 	var steps []plan.Step

@@ -130,6 +130,14 @@ func (r *remote) reread(ctx context.Context) error {
 	}), failure)
 }
 
+// refresh is [remote.reread] for a request.
+func (r *remote) refresh(ctx context.Context) error {
+	if err := r.reread(ctx); err != nil {
+		return huma.Error502BadGateway(err.Error())
+	}
+	return nil
+}
+
 func (r *remote) take(now time.Time, snapshot *platform.Snapshot, failure error) {
 	l := r.leader
 	if failure != nil && (r.failure == nil || r.failure.Error() != failure.Error()) {

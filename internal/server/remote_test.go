@@ -190,6 +190,7 @@ func TestAPlatformThatCannotBeReadIsNotSaidToSurvive(t *testing.T) {
 		return v.Verdict == failover.Unknown && strings.Contains(v.Reason, "no route")
 	})
 	s.expect(http.StatusBadGateway, "no route", "GET /v1/cluster", nil)
+	s.expect(http.StatusBadGateway, "no route", "GET /v1/nodes/a/drain", nil)
 	s.expect(http.StatusOK, `"verdict":"unknown"`, "GET /v1/verdict", nil)
 	s.expect(http.StatusOK, `"threshold":1`, "GET /v1/triggers", nil)
 }

@@ -330,6 +330,32 @@ affinity: [{apart: [a, b, c]}]`}
 	}
 }
 
+func TestANewLeaderJudgesADrainOnlyOnceItsAgentsHaveReported(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{})
+	s.set("loop.nodeTimeout", "1h")
+	report := func(name string) {
+		s.send(s.join(name), "POST /v1/agent/sync", api.Report{Session: api.Session{Count: 1, Nonce: "n"}, Sequence: 1, State: &api.AgentState{}})
+	}
+	report("a")
+	s.expect(http.StatusOK, "", "POST /v1/services", api.ServiceFile{Text: "services: [{name: web, run: x}]"})
+	s.eventually("it is placed", func() bool { return len(get[api.Replicas](s, "/v1/services/web").Replicas) == 1 })
+	s.join("b")
+	s.stop()
+
+	s = start(t, Config{DataDir: s.Dir.Path})
+	var late sync.WaitGroup
+	defer late.Wait()
+	late.Go(func() {
+		time.Sleep(200 * time.Millisecond)
+		report("b")
+		report("a")
+	})
+	if drain := get[api.Drain](s, "/v1/nodes/a/drain"); len(drain.Stuck) > 0 || len(drain.Steps) != 1 {
+		t.Errorf("the drain is %+v", drain)
+	}
+}
+
 func TestTheHistoryIsBoundedButForWhatRuns(t *testing.T) {
 	t.Parallel()
 	s := &Server{Config: Config{Log: slog.New(slog.DiscardHandler)}, store: must(store.Open(t.Context(), store.Config{}, t.TempDir()))}
