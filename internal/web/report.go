@@ -79,7 +79,18 @@ func (s *scene) trim() (left int) {
 // Write works out what each node's failure would do, and writes the page. What is not decided when
 // the context ends is shown as unknown.
 func (r *Report) Write(ctx context.Context, w io.Writer) error {
-	s, reports, err := r.scene(ctx)
+	s, err := r.scene()
+	if err != nil {
+		return err
+	}
+	// The failure that the page opens on comes first, as the rest may take all the time there is.
+	whatIfTime, cancel := halfOf(ctx)
+	defer cancel()
+	loss, err := s.whatIf(whatIfTime, r.Failed)
+	if err != nil {
+		return err
+	}
+	reports, err := s.examine(ctx, r.Check)
 	if err != nil {
 		return err
 	}
@@ -95,9 +106,7 @@ func (r *Report) Write(ctx context.Context, w io.Writer) error {
 		chosen[r.Failed[0]] = true
 	}
 	page.View = s.view("", "", chooseOne, chosen)
-	if page.View.Loss, err = s.whatIf(context.WithoutCancel(ctx), r.Failed); err != nil {
-		return err
-	}
+	page.View.Loss = loss
 	page.addParts(s)
 	if err := pack(page.Parts); err != nil {
 		return err
@@ -110,26 +119,30 @@ func digest(text string) string {
 	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// scene returns the report's scene, with a forecast and a check of each side.
-func (r *Report) scene(ctx context.Context) (*scene, []*failover.Report, error) {
+func (r *Report) scene() (*scene, error) {
 	before, err := newSnapshot(r.Cluster)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	s := stillScene(before, nil)
-	if r.Plan != nil {
-		if s, err = sceneOf(before, r.Plan.Steps, r.Plan.After, nil); err != nil {
-			return nil, nil, err
-		}
+	if r.Plan == nil {
+		return stillScene(before, nil), nil
 	}
+	return sceneOf(before, r.Plan.Steps, r.Plan.After, nil)
+}
+
+// examine gives each side a forecast, and returns a check of each. It takes that of the first side,
+// if that has been made.
+func (s *scene) examine(ctx context.Context, first *failover.Report) ([]*failover.Report, error) {
 	reports := make([]*failover.Report, len(s.sides))
-	reports[0] = r.Check
+	reports[0] = first
+	checkTime, cancel := halfOf(ctx)
+	defer cancel()
 	var work errgroup.Group
 	for i := range s.sides {
 		work.Go(func() (err error) {
 			side := &s.sides[i]
 			if reports[i] == nil {
-				if reports[i], err = checkInHalfTheTime(ctx, side.Cluster); err != nil {
+				if reports[i], err = failover.Check(checkTime, side.Cluster, failover.Options{}); err != nil {
 					return err
 				}
 			}
@@ -138,20 +151,18 @@ func (r *Report) scene(ctx context.Context) (*scene, []*failover.Report, error) 
 		})
 	}
 	if err := work.Wait(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	s.groupings = before.groupings(reports[0].Groups)
-	return s, reports, nil
+	s.groupings = s.sides[0].groupings(reports[0].Groups)
+	return reports, nil
 }
 
-// checkInHalfTheTime keeps a hard check from leaving no time for the failures of single nodes.
-func checkInHalfTheTime(ctx context.Context, c *cluster.Cluster) (*failover.Report, error) {
+// halfOf keeps one hard search from leaving no time for those that follow.
+func halfOf(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, limited := ctx.Deadline(); limited {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
 	}
-	return failover.Check(ctx, c, failover.Options{})
+	return context.WithCancel(ctx)
 }
 
 func (p *reportPage) describe(s *scene, reports []*failover.Report) {

@@ -85,11 +85,12 @@ func TestNoTimeIsNoVerdict(t *testing.T) {
 	cancel()
 	var html strings.Builder
 	report := checkOf(t.Context(), parse(threeHosts))
+	report.Failed = []string{"a"}
 	if err := report.Write(ended, &html); err != nil {
 		t.Fatal(err)
 	}
 	contains(t, partsOf(html.String())["loss-0"], "Unknown:")
-	contains(t, html.String(), "Without this node: unknown")
+	contains(t, html.String(), "Without this node: unknown", "If a fails", "Unknown:")
 }
 
 func TestBannerIsGreenOnlyIfAllIsWell(t *testing.T) {
