@@ -87,6 +87,19 @@ func failNodes(t *tab) {
 
 	t.press(kb.Escape)
 	t.has("#loss .hint")
+
+	// While the server is away, a new choice is not shown with the outcome of the last.
+	t.click(rowOf("c"))
+	t.reads("#loss", "Survives")
+	eval[any](t, `window.reach = fetch, fetch = () => Promise.reject(), null`)
+	t.click(rowOf("b"))
+	t.reads("#trouble", "does not answer")
+	t.assert(`!document.querySelector("#loss").innerText.includes("Survives")`)
+	eval[any](t, `fetch = reach, null`)
+	t.reads("#loss", "If 2 nodes fail")
+	t.press(kb.Escape)
+	t.has("#loss .hint")
+
 	t.click(`button[value="/west"]`)
 	t.reads("#loss", "loss of c and d/"+markup)
 

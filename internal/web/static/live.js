@@ -58,6 +58,7 @@ function showEndOfLog() {
 
 const live = "live" in document.body.dataset;
 const usualPause = 2000;
+const longestPause = 20000;
 // A page that is slow to draw is fetched less often, so that it takes little of the server's time.
 const restFactor = 4;
 let address = location.href;
@@ -93,19 +94,22 @@ async function update(asked) {
   request?.abort();
   const own = (request = new AbortController());
   const started = performance.now();
+  const longWait = 15000;
   const longestWait = 45000;
+  const late = setTimeout(showTrouble, longWait, "the server is slow to answer.");
   try {
     await load(asked ? {} : { "Ballast-Refresh": "1", "If-None-Match": version }, AbortSignal.any([own.signal, AbortSignal.timeout(longestWait)]));
   } catch {
     if (own.signal.aborted) return false;
     showTrouble("the server does not answer.");
+  } finally {
+    clearTimeout(late);
   }
   schedule(Math.max(usualPause, restFactor * (performance.now() - started)));
   return true;
 }
 
 function schedule(pause) {
-  const longestPause = 20000;
   if (live) timer = setTimeout(() => document.hidden || update(false), Math.min(pause, longestPause));
 }
 
@@ -120,9 +124,10 @@ function addressOf(form, button) {
 async function steer(form, button) {
   const chosen = form.querySelector("[name=fail]:checked");
   address = addressOf(form, button);
+  // The outcome on show is that of another choice, until a page arrives and takes this mark away.
   form.ariaBusy = "true";
-  if (!(await update(true))) return;
-  form.ariaBusy = null;
+  version = "";
+  if (!(await update(true)) || form.ariaBusy) return;
   history.replaceState(null, "", (address = addressOf(form)));
   if (button?.name === "clear") chosen?.focus({ preventScroll: true });
   document.getElementById("spoken").textContent = form.querySelector(".outcome p")?.textContent ?? "";
@@ -152,7 +157,11 @@ document.addEventListener("keydown", (event) => {
   inputs[inputs.indexOf(event.target) + step]?.focus();
   event.preventDefault();
 });
-document.addEventListener("visibilitychange", () => live && !document.hidden && update(false));
+document.addEventListener("visibilitychange", () => {
+  if (!live || document.hidden) return;
+  if (Date.now() - updated > longestPause) showTrouble("the page was out of sight.");
+  update(false);
+});
 
 showEndOfLog();
 if (live) document.getElementById("pulse").textContent = "Live";
