@@ -152,7 +152,14 @@ func (r *rig) join(name string) {
 func lopsided() *cluster.Cluster {
 	c := parse(`
 settings:
-  loop: {refreshGap: 50ms, placementInterval: 50ms, repairInterval: 50ms, balancingInterval: 50ms, nodeChangeWait: 0s, rest: 0s}
+  loop:
+    refreshGap: 50ms
+    placementInterval: 50ms
+    repairInterval: 50ms
+    balancingInterval: 50ms
+    nodeChangeWait: 0s
+    rest: 0s
+    searchTime: 2m # a search that is cut short is made again, and may replace a step that a test has ticked
 nodes:
   - {name: a, faultDomain: /east, capacity: {memory: 64Gi, cpu: 16}}
   - {name: b, faultDomain: /east, capacity: {memory: 64Gi, cpu: 16}}

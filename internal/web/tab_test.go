@@ -70,7 +70,9 @@ func quote(text string) string { return string(must(json.Marshal(text))) }
 
 // eval returns the zero value while the page is being replaced.
 func eval[T any](t *tab, expression string) T {
-	value, _ := chromedp.Run(t.ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	defer cancel()
+	value, _ := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
 	return value
 }
 
@@ -142,9 +144,9 @@ func (t *tab) signIn(r *rig, role api.Role, path string) {
 	t.Helper()
 	t.Cleanup(func() { t.do(chromedp.Navigate("about:blank")) }) // or the page would miss its server
 	t.do(chromedp.Navigate(r.Local + path))
-	t.focus("#token")
+	t.await(`document.activeElement.id == "token"`) // Chromium writes to the console if a script focuses it first
 	t.assert("document.execCommand('insertText', false, " + quote(r.token(role)) + ")")
-	t.press("\r")
+	t.click(".gate button") // a key would be lost on a page that has not been painted
 	t.has("#tabs")
 }
 
