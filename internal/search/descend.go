@@ -31,6 +31,9 @@ const (
 	// keptShare is how much of its gain a proposal must keep, when others of its batch have gone
 	// first, to be taken without a new look.
 	keptShare = 0.8
+	// nearShare is how much of the best waiting gain a proposal of a batch must reach. Holding out
+	// for the very best would have each bin looked at several times for each of its moves.
+	nearShare = 0.5
 )
 
 // Slide makes improving shifts and handovers until it finds none. It takes the largest gains first,
@@ -104,6 +107,9 @@ func (d *descent) sweep(ctx context.Context) {
 		bar := 0.0
 		if len(d.queue) > 0 {
 			bar = d.queue[0].price
+		}
+		if cap(batch) > 1 {
+			bar *= nearShare
 		}
 		for _, p := range batch {
 			if len(p.shifts) > 0 {

@@ -64,14 +64,16 @@ func (sc *scout) movable(bin int32, limit int, items []int32) []int32 {
 	}
 	for i := 0; i < len(members) && len(items) < limit; i++ {
 		item := members[(i+offset)%len(members)]
-		if len(sc.Targets(item)) == 0 {
+		// Most items of a large problem are like an earlier one, so that is the first thing to look up.
+		kind := int32(0)
+		if sc.Kind != nil && sc.Kind[item] > 0 && sc.At[item] == sc.Home[item] {
+			kind = sc.Kind[item]
+		}
+		if kind > 0 && sc.seenKind[kind] == sc.stamp || len(sc.Targets(item)) == 0 {
 			continue
 		}
-		if sc.Kind != nil && sc.Kind[item] > 0 && sc.At[item] == sc.Home[item] {
-			if sc.seenKind[sc.Kind[item]] == sc.stamp {
-				continue
-			}
-			sc.seenKind[sc.Kind[item]] = sc.stamp
+		if kind > 0 {
+			sc.seenKind[kind] = sc.stamp
 		}
 		items = append(items, item)
 	}
