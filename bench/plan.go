@@ -77,7 +77,7 @@ func (b *bench) plan() ([]row, error) {
 func (b *bench) scale() ([]row, error) {
 	var rows []row
 	var last planned
-	for _, size := range []struct{ nodes, runs int }{{100, 5}, {1000, 3}, {10_000, 1}} {
+	for _, size := range []struct{ nodes, runs int }{{100, 5}, {1000, 3}, {10_000, 3}} {
 		r, p, err := b.planRow(size.runs, size.nodes, 100)
 		if err != nil {
 			return nil, err
