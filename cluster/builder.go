@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -48,7 +47,7 @@ func (b *Builder) ReadFile(name string, r io.Reader) error {
 	}
 	doc, err := document.Read(r)
 	if err != nil {
-		b.err = readError(name, err)
+		b.err = document.Locate(name, err)
 		return b.err
 	}
 	b.err = b.read(&source{name: name, doc: doc})
@@ -139,7 +138,7 @@ func (b *Builder) read(s *source) error {
 	for entry, err := range s.doc {
 		switch {
 		case err != nil && first == nil:
-			return readError(s.name, err)
+			return document.Locate(s.name, err)
 		case entry.Key == versionKey:
 			if f := faultOf(document.CheckVersion(&entry.Value, fileVersion)); f != nil {
 				return f.on(entry.Line).in(s.name)
@@ -187,13 +186,6 @@ func (b *Builder) readCaveats(entry document.Entry) *fault {
 	f := textList.read(&b.decoder, &entry.Value, &more)
 	b.caveats = append(b.caveats, more...)
 	return f
-}
-
-func readError(name string, err error) error {
-	if syntax, ok := errors.AsType[*document.Error](err); ok {
-		return faultf("%s", syntax.Cause).on(syntax.Line).in(name)
-	}
-	return fmt.Errorf("%s: %w", name, err)
 }
 
 // locate blames the source that says most about the place of a fault; of equals, the one that won.

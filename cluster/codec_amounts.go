@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/ballast/ballast/internal/document"
 )
@@ -54,7 +53,7 @@ func (d *decoder) noteUnit(v *value, bytes bool) *fault {
 	first, ok := d.units[d.metric]
 	switch {
 	case !ok:
-		d.units[d.metric] = unitUse{bytes, v.Text, place(d.source, v.Line)}
+		d.units[d.metric] = unitUse{bytes, v.Text, document.Place(d.source, v.Line)}
 	case first.bytes != bytes:
 		here, there := "no byte unit", "one"
 		if bytes {
@@ -64,14 +63,6 @@ func (d *decoder) noteUnit(v *value, bytes bool) *fault {
 			v.Text, here, first.text, first.place, there, d.metric)
 	}
 	return nil
-}
-
-// place names a line of a source, or the source alone if it has no lines.
-func place(source string, line int32) string {
-	if line == 0 {
-		return source
-	}
-	return fmt.Sprintf("%s:%d", source, line)
 }
 
 // memoryQuantity is an amount of memory that is not under that metric's key.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // fault is something wrong at one place in a cluster. The place is a path of the keys and list
@@ -56,7 +58,7 @@ func (f *fault) on(line int32) *fault {
 
 // in finishes the fault as an error in a source.
 func (f *fault) in(source string) error {
-	return fmt.Errorf("%s: %s", place(source, f.line), f.describe())
+	return document.Locate(source, &document.Error{Line: f.line, Cause: f.describe()})
 }
 
 // of places the fault in a node, service or affinity.

@@ -24,12 +24,7 @@ type value = document.Value
 // and the line. A workflow that gives no name takes the file's.
 func Read(name string, r io.Reader) (*Workflow, error) {
 	w, err := read(name, r)
-	if at, ok := errors.AsType[*document.Error](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s", name, at.Line, at.Cause)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return w, nil
+	return w, document.Locate(name, err)
 }
 
 func read(name string, r io.Reader) (*Workflow, error) {

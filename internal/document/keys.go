@@ -1,7 +1,6 @@
 package document
 
 import (
-	"errors"
 	"maps"
 	"slices"
 )
@@ -25,18 +24,6 @@ func (k Keys[T]) Read(v *Value, into *T) error {
 		}
 	}
 	return nil
-}
-
-// Blame puts a label, if there is one, before an error, and gives it the value's line unless it has one.
-func (v *Value) Blame(label string, err error) error {
-	at, placed := errors.AsType[*Error](err)
-	if !placed {
-		at = &Error{Line: v.Line, Cause: err.Error()}
-	}
-	if label != "" {
-		at.Cause = label + ": " + at.Cause
-	}
-	return at
 }
 
 // ReadScalar reads a value by its text. The error says what was expected.

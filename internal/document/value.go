@@ -73,18 +73,6 @@ type Entry struct {
 // Document yields entries in order, and stops after an error. It can be ranged over again.
 type Document = iter.Seq2[Entry, error]
 
-// Error is something wrong with the text of a document.
-type Error struct {
-	Line  int32
-	Cause string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
-
-func errorf(line int32, format string, args ...any) error {
-	return &Error{line, fmt.Sprintf(format, args...)}
-}
-
 // checkKeys refuses a key that a map has twice.
 func checkKeys(items []Value) error {
 	// Up to this many, comparing every pair is quicker than hashing.

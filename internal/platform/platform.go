@@ -139,12 +139,7 @@ func (f File) Text() ([]byte, error) {
 }
 
 // Blame puts the file's name before an error, with the line if that is a [document.Error].
-func (f File) Blame(err error) error {
-	if at, ok := errors.AsType[*document.Error](err); ok {
-		return fmt.Errorf("%s:%d: %s", f.Name, at.Line, at.Cause)
-	}
-	return fmt.Errorf("%s: %w", f.Name, err)
-}
+func (f File) Blame(err error) error { return document.Locate(f.Name, err) }
 
 // Unwrap returns the system itself from under the files that are laid over it, so that it can be
 // asked what else it does.

@@ -33,7 +33,7 @@ type value = document.Value
 func Read(name string, r io.Reader, base *cluster.Cluster) (*Scenario, error) {
 	text, err := document.ReadText(r)
 	if err != nil {
-		return nil, locate(name, err)
+		return nil, document.Locate(name, err)
 	}
 	b := cluster.Builder{Foreign: []string{scenarioKey}}
 	if base != nil {
@@ -47,24 +47,17 @@ func Read(name string, r io.Reader, base *cluster.Cluster) (*Scenario, error) {
 	s := NewScenario(c)
 	doc, err := document.Read(bytes.NewReader(text))
 	if err != nil {
-		return nil, locate(name, err)
+		return nil, document.Locate(name, err)
 	}
 	for entry := range doc {
 		if entry.Key != scenarioKey || entry.Kind == document.Null {
 			continue
 		}
 		if err := s.read(&entry.Value); err != nil {
-			return nil, locate(name, entry.Blame(scenarioKey, err))
+			return nil, document.Locate(name, entry.Blame(scenarioKey, err))
 		}
 	}
 	return s, nil
-}
-
-func locate(name string, err error) error {
-	if at, placed := errors.AsType[*document.Error](err); placed {
-		return fmt.Errorf("%s:%d: %s", name, at.Line, at.Cause)
-	}
-	return fmt.Errorf("%s: %w", name, err)
 }
 
 func (s *Scenario) read(v *value) error {
