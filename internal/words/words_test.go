@@ -1,0 +1,31 @@
+package words
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestWords(t *testing.T) {
+	letters := strings.Split("abcdefghij", "")
+	for _, test := range []struct{ got, want string }{
+		{Number(0), "0"},
+		{Number(0.12345), "0.123"},
+		{Number(99.96), "100"},
+		{Number(-1234567), "-1,234,567"},
+		{Bytes(0), "0"},
+		{Bytes(1023), "1,023 B"},
+		{Bytes(1023.5), "1 KiB"},
+		{Bytes(3.5 * (1 << 30)), "3.5 GiB"},
+		{Bytes(float64(1 << 71)), "2,048 EiB"},
+		{Count(1, "node"), "1 node"},
+		{Count(1200, "node"), "1,200 nodes"},
+		{List(nil), ""},
+		{List(letters[:1]), "a"},
+		{List(letters[:9]), "a, b, c, d, e, f, g, h and i"},
+		{List(letters), "a, b, c, d, e, f, g, h and 2 more"},
+	} {
+		if test.got != test.want {
+			t.Errorf("got %q, want %q", test.got, test.want)
+		}
+	}
+}
