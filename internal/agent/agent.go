@@ -35,8 +35,8 @@ type Config struct {
 }
 
 const (
-	// folderVersion is the version of the data folder's layout.
-	folderVersion = 1
+	// FolderVersion is the version of the data folder's layout.
+	FolderVersion = 1
 	identityFile  = "identity.json"
 	// The pause after a failed report doubles between these. Several of the longest fit in a lease.
 	firstRetry, longestRetry = 50 * time.Millisecond, time.Second
@@ -93,7 +93,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if a.machine, err = cfg.describe(monitor); err != nil {
 		return err
 	}
-	if a.dir, err = datadir.Claim(cfg.DataDir, "agent", folderVersion); err != nil {
+	if a.dir, err = datadir.Claim(cfg.DataDir, "agent", FolderVersion); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.dir.Close()) }()

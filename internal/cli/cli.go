@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -66,10 +66,6 @@ check and import change nothing.`,
 		SilenceUsage:               true,
 		SuggestionsMinimumDistance: 2,
 		Args:                       noSuchCommand,
-		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
 	}
 	root.SetIn(p.In)
 	root.SetOut(p.Out)
@@ -78,6 +74,9 @@ check and import change nothing.`,
 	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newApplyCommand(p), newSchemaCommand(p))
 	root.AddCommand(serverCommands(p)...)
 	root.AddCommand(workflowCommands(p)...)
+	addVersion(root, p)
+	addCompletion(root, p)
+	refuseOffLinux(root, runtime.GOOS)
 	return root
 }
 

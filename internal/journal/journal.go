@@ -14,8 +14,11 @@ import (
 	"github.com/natefinch/atomic"
 )
 
-// header is the first line, and gives the version of the format.
-const header = `{"version":1}` + "\n"
+// Version is that of the format, as the header gives it.
+const Version = 1
+
+// header is the first line.
+var header = fmt.Sprintf(`{"version":%d}`+"\n", Version)
 
 // Journal is an open file of records. Sync may run beside Append; nothing else may overlap.
 type Journal[T any] struct{ file *os.File }

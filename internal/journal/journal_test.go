@@ -10,7 +10,7 @@ import (
 )
 
 func TestACrashAtAnyByteKeepsTheWholeRecords(t *testing.T) {
-	const full = header + "\"one\"\n\"two\"\n"
+	full := header + "\"one\"\n\"two\"\n"
 	for cut := range len(full) + 1 {
 		path := filepath.Join(t.TempDir(), "journal")
 		if err := os.WriteFile(path, []byte(full[:cut]), 0o600); err != nil {

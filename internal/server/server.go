@@ -78,8 +78,8 @@ type Server struct {
 }
 
 const (
-	// folderVersion is the version of the data folder's layout.
-	folderVersion = 1
+	// FolderVersion is the version of the data folder's layout.
+	FolderVersion = 1
 	// stopTime is how long requests are given to end.
 	stopTime = 5 * time.Second
 	// retryAfter is the pause before standing for leader again.
@@ -88,7 +88,7 @@ const (
 
 // OpenStore claims a data folder and opens the store. Close both, the store first.
 func OpenStore(ctx context.Context, dataDir string, cfg store.Config) (*datadir.Dir, *store.Store, error) {
-	dir, err := datadir.Claim(dataDir, "server", folderVersion)
+	dir, err := datadir.Claim(dataDir, "server", FolderVersion)
 	if err != nil {
 		return nil, nil, err
 	}
