@@ -6,13 +6,15 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/ballast/ballast/internal/words"
 )
 
 // ParseConstraint reads the constraint language: comparisons of a label with a value by
 // == != < <= > >=, and has(label), joined by && || ! and parentheses. Empty text matches every node.
 func ParseConstraint(text string) (*Constraint, error) {
 	if len(text) > MaxConstraintLength {
-		return nil, fmt.Errorf("longer than the limit of %s bytes", formatNumber(MaxConstraintLength))
+		return nil, fmt.Errorf("longer than the limit of %s bytes", words.Number(MaxConstraintLength))
 	}
 	p := constraintParser{text: text, tested: map[string]bool{}}
 	if p.skipSpace(); p.atEnd() {

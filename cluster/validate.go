@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ballast/ballast/internal/document"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // The metrics of a service that declares no load. They need no capacity and no settings.
@@ -262,7 +263,7 @@ func (v *validator) count(s *Service) *fault {
 	}
 	wanted := min(int64(each)*int64(s.PartitionCount()), MaxReplicas+1)
 	if v.replicas += max(int(wanted), len(s.Placement)); v.replicas > MaxReplicas {
-		return faultf("this takes the cluster past the limit of %s replicas", formatNumber(MaxReplicas))
+		return faultf("this takes the cluster past the limit of %s replicas", words.Number(MaxReplicas))
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/ballast/ballast/internal/words"
 )
 
 // checkNewName checks a name and adds it to those taken.
@@ -28,7 +30,7 @@ func checkName(name string) *fault {
 func checkText(text string) *fault {
 	switch {
 	case len(text) > MaxNameLength:
-		return faultf("longer than the limit of %s bytes", formatNumber(MaxNameLength))
+		return faultf("longer than the limit of %s bytes", words.Number(MaxNameLength))
 	case !utf8.ValidString(text):
 		return faultf("%.80q is not valid UTF-8", text)
 	case strings.ContainsFunc(text, unicode.IsControl):
@@ -60,14 +62,14 @@ func checkQuantity(v float64) *fault {
 
 func checkCount(n, limit int) *fault {
 	if n > limit {
-		return faultf("too large: the limit is %s", formatNumber(float64(limit)))
+		return faultf("too large: the limit is %s", words.Number(limit))
 	}
 	return checkQuantity(float64(n))
 }
 
 func checkShare(share, limit float64) *fault {
 	if share > limit {
-		return faultf("must be at most %s%%", formatNumber(100*limit))
+		return faultf("must be at most %s%%", words.Number(100*limit))
 	}
 	return checkQuantity(share)
 }
@@ -84,5 +86,5 @@ func checkEnum[E ~uint8](value, last E) *fault {
 }
 
 func tooMany(what string, limit int) *fault {
-	return faultf("more than the limit of %s %s", formatNumber(float64(limit)), what)
+	return faultf("more than the limit of %s %s", words.Number(limit), what)
 }

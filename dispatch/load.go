@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Load is an amount of memory, in bytes, and of CPU, in thousandths of a core.
@@ -34,18 +35,12 @@ func (l Load) within(room Load) bool {
 func (l Load) String() string {
 	var parts []string
 	if l.Memory != 0 {
-		parts = append(parts, FormatBytes(l.Memory)+" of memory")
+		parts = append(parts, words.Bytes(l.Memory)+" of memory")
 	}
 	if l.MilliCPU == 1000 {
 		parts = append(parts, "1 CPU")
 	} else if l.MilliCPU != 0 {
-		parts = append(parts, new(cluster.Cluster).FormatAmount("", float64(l.MilliCPU)/1000)+" CPUs")
+		parts = append(parts, words.Number(float64(l.MilliCPU)/1000)+" CPUs")
 	}
 	return cmp.Or(strings.Join(parts, " and "), "nothing")
-}
-
-// FormatBytes rounds an amount of memory for people to read.
-func FormatBytes(n int64) string {
-	units := cluster.Cluster{ByteMetrics: map[string]bool{cluster.Memory: true}}
-	return units.FormatAmount(cluster.Memory, float64(n))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/internal/document"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // screen fails the queued tasks that no node could ever run. A node that is down or disabled
@@ -81,7 +82,7 @@ func (d *Dispatcher) refusal(g *group, p *pool) string {
 	}
 	switch {
 	case g.Load.Memory > most.Memory:
-		return fmt.Sprintf("declares %s, and the most that an eligible node has is %s", Load{Memory: g.Load.Memory}, FormatBytes(most.Memory))
+		return fmt.Sprintf("declares %s, and the most that an eligible node has is %s", Load{Memory: g.Load.Memory}, words.Bytes(most.Memory))
 	case g.Load.MilliCPU > most.MilliCPU:
 		return fmt.Sprintf("declares %s, and the most that an eligible node has is %s", Load{MilliCPU: g.Load.MilliCPU}, Load{MilliCPU: most.MilliCPU})
 	}

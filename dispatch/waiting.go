@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Waiting is a queued task, or the queued elements of an array.
@@ -116,7 +118,7 @@ func (d *Dispatcher) obstacle(n *node, l *lane, want *demand) string {
 	case measured && n.congested:
 		return fmt.Sprintf("the run queue has reached %v", n.Thresholds.RunQueue)
 	case measured && !n.withinThresholds(want):
-		return fmt.Sprintf("an estimated %s would take committed memory past %v%%", FormatBytes(want.estimate.Memory), n.Thresholds.MemoryPercent)
+		return fmt.Sprintf("an estimated %s would take committed memory past %v%%", words.Bytes(want.estimate.Memory), n.Thresholds.MemoryPercent)
 	}
 	if other := d.claimant(n); other != nil && other != l {
 		return fmt.Sprintf("held for %s of run %s", other.first.group.Name, other.first.group.run.ID)

@@ -7,6 +7,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/survival"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // prospect is what moves could do about a failure.
@@ -85,7 +86,7 @@ func causeAdvice(m *rule.Model, loss *survival.Loss, plannable bool) string {
 }
 
 func roomAdvice(m *rule.Model, room *survival.Room, plannable bool) string {
-	where := rule.List(m.NodeNames(room.Nodes))
+	where := words.List(m.NodeNames(room.Nodes))
 	switch {
 	case slices.ContainsFunc(room.Nodes, func(node int32) bool { return !m.Open(node) }):
 		return "Make sure that " + where + " can take more load, or move the secondaries there to nodes that can."
@@ -114,5 +115,5 @@ func amounts(m *rule.Model, row []int64) string {
 			parts = append(parts, m.Format(metric, amount)+" of "+m.Metrics[metric].Name)
 		}
 	}
-	return rule.List(parts)
+	return words.List(parts)
 }

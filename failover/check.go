@@ -12,6 +12,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/survival"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Options tune a check. The zero value is the default.
@@ -81,7 +82,7 @@ func degraded(m *rule.Model, partitions []survival.Degraded, when string) []Degr
 		p := &m.Partitions[d.Partition]
 		list = append(list, Degraded{
 			Service: m.Cluster.Services[p.Service].Name, Partition: int(p.Index), Replicas: d.Replicas, Wanted: int(p.Want),
-			Reason: "has " + rule.Count(d.Replicas, "node") + " for " + rule.Count(int(p.Want), "replica") + " " + when,
+			Reason: "has " + words.Count(d.Replicas, "node") + " for " + words.Count(int(p.Want), "replica") + " " + when,
 		})
 	}
 	return list

@@ -9,6 +9,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/survival"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // ToleranceReport is the answer of [Tolerance].
@@ -56,7 +57,7 @@ func Tolerance(ctx context.Context, c *cluster.Cluster, opts Options) (*Toleranc
 		case next.Verdict == Fails:
 			fatal = failures
 		case ctx.Err() == nil && slices.Equal(next.Unknown, []string{outOfTime}):
-			next.Unknown = []string{fmt.Sprintf("a short search did not decide every loss of %s", rule.Count(failures, "node"))}
+			next.Unknown = []string{fmt.Sprintf("a short search did not decide every loss of %s", words.Count(failures, "node"))}
 			next.Advice = fmt.Sprintf("Check with a reserve of %d for a longer one.", failures)
 		}
 		return &ToleranceReport{Failures: failures - 1, AtMost: fatal - 1, Exact: fatal == failures, Next: next}, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // conclude fills in how a plan leaves the cluster. The planner is that of the last round.
@@ -81,10 +82,10 @@ func (p *planner) cautions() []string {
 		}
 	}
 	if len(waiting) > 0 {
-		warnings = append(warnings, "not restarted, and waiting for a node that is down: "+rule.List(slices.Compact(waiting)))
+		warnings = append(warnings, "not restarted, and waiting for a node that is down: "+words.List(slices.Compact(waiting)))
 	}
 	if len(atRisk) > 0 {
-		warnings = append(warnings, "quorum is not assured, as there are too few fault domains: "+rule.List(slices.Compact(atRisk)))
+		warnings = append(warnings, "quorum is not assured, as there are too few fault domains: "+words.List(slices.Compact(atRisk)))
 	}
 	return warnings
 }
@@ -108,7 +109,7 @@ func (p *planner) miscounts() []string {
 	}
 	var warnings []string
 	for _, cause := range found.causes {
-		warnings = append(warnings, cause+": "+rule.List(found.names[cause]))
+		warnings = append(warnings, cause+": "+words.List(found.names[cause]))
 	}
 	return warnings
 }
@@ -152,5 +153,5 @@ func (o opening) lostPartitions() []string {
 	if len(lost) == 0 {
 		return nil
 	}
-	return []string{"every replica is on a node that is down, so a replacement has no state to copy: " + rule.List(lost)}
+	return []string{"every replica is on a node that is down, so a replacement has no state to copy: " + words.List(lost)}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // explainEffort is roughly the number of nodes that are tried to explain all that is left undone.
@@ -149,7 +150,7 @@ func (n *notebook) explain(b breach) string {
 			places = append(places, n.nodeName(node))
 		}
 	}
-	return fmt.Sprintf("%s (now %s)", n.describe(b), rule.List(places))
+	return fmt.Sprintf("%s (now %s)", n.describe(b), words.List(places))
 }
 
 func (n *notebook) list(replicas []int32) string {
@@ -157,5 +158,5 @@ func (n *notebook) list(replicas []int32) string {
 	for i, replica := range replicas {
 		names[i] = n.Name(replica)
 	}
-	return rule.List(slices.Compact(names))
+	return words.List(slices.Compact(names))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // narrator gives each step of a script its reason, from the board as that step finds it.
@@ -42,7 +43,7 @@ func (n *narrator) reason(i int, o op) string {
 	case n.Service(o.replica).Replicas == cluster.OnEveryNode && o.action == Drop:
 		return fmt.Sprintf("it runs once on every eligible node, and this replica on %s is not one of those", n.nodeName(from))
 	case o.action == Add || o.action == Drop:
-		return fmt.Sprintf("it has %s and should have %d", rule.Count(int(n.placed(partition)), "replica"), partition.Want)
+		return fmt.Sprintf("it has %s and should have %d", words.Count(int(n.placed(partition)), "replica"), partition.Want)
 	case !n.Live(from):
 		return n.nodeName(from) + " is down"
 	case o.phase == PhaseBalance:

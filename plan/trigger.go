@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // trigger judges one pool, given a row of running loads for each node.
@@ -50,7 +50,7 @@ func (p *pools) trigger(i int, loads []int64) Trigger {
 			p.Format(in.metric, most), p.Cluster.FormatAmount(metric.Name, activity))
 	case packed && target > 0:
 		t.Triggered = empty < target
-		t.Reason = fmt.Sprintf("it leaves %s empty, of the %d wanted", rule.Count(empty, "node"), target)
+		t.Reason = fmt.Sprintf("it leaves %s empty, of the %d wanted", words.Count(empty, "node"), target)
 	case packed && balancing == 1:
 		t.Triggered, t.Reason = true, "it is always packed at a threshold of 1"
 	case packed:

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/failover"
-	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/survival"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // failover sets the risk that a plan started from beside the risk that it ends with.
@@ -56,12 +56,12 @@ func (p *planner) whyItFails(g *survival.GroupRisk, lacks []survival.Lack) strin
 		for _, replica := range g.Sets[0].Stranded {
 			stranded = append(stranded, p.Name(replica))
 		}
-		names := rule.List(slices.Compact(slices.Sorted(slices.Values(stranded))))
+		names := words.List(slices.Compact(slices.Sorted(slices.Values(stranded))))
 		if reason = "even with no failure there is no place for " + names; len(g.Sets[0].Failed) > 0 {
-			reason = fmt.Sprintf("losing %s strands %s", rule.List(p.NodeNames(g.Sets[0].Failed)), names)
+			reason = fmt.Sprintf("losing %s strands %s", words.List(p.NodeNames(g.Sets[0].Failed)), names)
 		}
 	} else if len(g.Sets) > 0 && len(g.Sets[0].Failed) > 0 {
-		reason = fmt.Sprintf("losing %s is fatal", rule.List(p.NodeNames(g.Sets[0].Failed)))
+		reason = fmt.Sprintf("losing %s is fatal", words.List(p.NodeNames(g.Sets[0].Failed)))
 	}
 	if len(lacks) == 0 {
 		return reason + ", and no moves were found that cure it"

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode"
+
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 // The environment variables that clients and agents read.
@@ -164,10 +166,8 @@ func (c *Client) Open(ctx context.Context, method, path string, body any) (io.Re
 		if !electing || time.Since(start) > electionTime {
 			return stream, err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 100*time.Millisecond) {
 			return nil, err
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -11,7 +11,8 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/sleep"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -199,12 +200,10 @@ func (r *run) awaitCalm(ctx context.Context) (*cluster.Cluster, error) {
 		case len(r.flying) > 0 || time.Since(start) >= r.StepTimeout:
 			return nil, Settled(&platform.Snapshot{Moving: others})
 		case !told:
-			r.Tell(News{Text: "waiting for a move that is under way: " + rule.List(others)})
+			r.Tell(News{Text: "waiting for a move that is under way: " + words.List(others)})
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, calmPoll) {
 			return nil, context.Cause(ctx)
-		case <-time.After(calmPoll):
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -23,7 +23,7 @@ func stale(cause error) error { return fmt.Errorf("%w: %w", ErrStale, cause) }
 // not known.
 func Settled(now *platform.Snapshot) error {
 	if len(now.Moving) > 0 {
-		return fmt.Errorf("still being moved: %s; run this again once that has ended", rule.List(now.Moving))
+		return fmt.Errorf("still being moved: %s; run this again once that has ended", words.List(now.Moving))
 	}
 	return nil
 }
@@ -46,7 +46,7 @@ func Vet(ctx context.Context, now *cluster.Cluster, p *plan.Plan) error {
 		return err
 	}
 	if failsUnforeseen(report.Groups, p.Failover.Groups) {
-		return stale(fmt.Errorf("after it the cluster would no longer survive the loss of %s", rule.Count(p.Failover.Reserve, "node")))
+		return stale(fmt.Errorf("after it the cluster would no longer survive the loss of %s", words.Count(p.Failover.Reserve, "node")))
 	}
 	return nil
 }

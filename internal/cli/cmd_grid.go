@@ -16,6 +16,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 func workflowCommands(p Process) []*cobra.Command {
@@ -119,7 +120,7 @@ func (s *session) copyLog(out io.Writer, id dispatch.AttemptID, follow bool) err
 			return err
 		}
 		if log.Offset > offset {
-			notices.Say("", dispatch.FormatBytes(log.Offset-offset)+" of output is no longer kept")
+			notices.Say("", words.Bytes(log.Offset-offset)+" of output is no longer kept")
 		}
 		if _, err := out.Write(log.Data); err != nil {
 			return err

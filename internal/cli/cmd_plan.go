@@ -12,8 +12,8 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/render"
-	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/web"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -102,7 +102,7 @@ func failbacks(undrained, c *cluster.Cluster, steps []plan.Step) (warnings []str
 			}
 		}
 		if len(returning) > 0 {
-			warnings = append(warnings, fmt.Sprintf("failback would return %s to %s, unless that is first put in maintenance on its platform", rule.List(slices.Compact(returning)), node.Name))
+			warnings = append(warnings, fmt.Sprintf("failback would return %s to %s, unless that is first put in maintenance on its platform", words.List(slices.Compact(returning)), node.Name))
 		}
 	}
 	return warnings

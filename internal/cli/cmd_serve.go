@@ -18,6 +18,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/render"
 	"github.com/ballast/ballast/internal/server"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/source"
 	"github.com/ballast/ballast/internal/store"
 )
@@ -151,10 +152,7 @@ func runOwnAgent(ctx context.Context, cfg agent.Config, at server.Contact, settl
 			cfg.Log.Error("this machine's agent is not running (see --name and --no-agent)", "cause", err)
 		}
 		settled()
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryAfter):
-		}
+		sleep.For(ctx, retryAfter)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/web"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // htmlValue is the file that --html names.
@@ -83,5 +83,5 @@ func sourceTitle(sources []string) string {
 		}
 		names = append(names, source)
 	}
-	return rule.List(names)
+	return words.List(names)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/ballast/ballast/internal/local"
 	"github.com/ballast/ballast/internal/process"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // runWatcher shows a local run. It reads the logs as anyone could, so a slow screen holds no task up.
@@ -146,7 +147,7 @@ func (w *runWatcher) follow(id dispatch.AttemptID) *tail {
 		return t // the attempt's own result says so if its log could not be written
 	}
 	if chunk.Offset > t.offset {
-		w.Say(w.label(id), fmt.Sprintf("wrote %s more than could be shown or kept", dispatch.FormatBytes(chunk.Offset-t.offset)))
+		w.Say(w.label(id), fmt.Sprintf("wrote %s more than could be shown or kept", words.Bytes(chunk.Offset-t.offset)))
 	}
 	if lines := t.Add(chunk.Data); len(lines) > 0 {
 		w.Output(w.label(id), lines)

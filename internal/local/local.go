@@ -20,6 +20,7 @@ import (
 	"github.com/ballast/ballast/internal/host"
 	"github.com/ballast/ballast/internal/journal"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/task"
 )
 
@@ -282,9 +283,6 @@ func (r *Run) keepSynced(ctx context.Context) error {
 		if err := r.journal.Sync(); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(syncEvery):
-		}
+		sleep.For(ctx, syncEvery)
 	}
 }

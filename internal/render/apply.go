@@ -7,6 +7,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/apply"
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -19,9 +20,9 @@ func SavedPlan(s Screen, c *cluster.Cluster, left *plan.Plan, done int) error {
 	case len(left.Steps) == 0:
 		p.hang(0, good.of("✓"), strong.of("Nothing to do:"), plain.of("every step of the plan is already done."))
 	case done == 0:
-		p.hang(0, good.of("✓"), strong.f("The plan's %s the cluster as it is now.", count(len(left.Steps), "step")+agree(len(left.Steps), " fits", " fit")))
+		p.hang(0, good.of("✓"), strong.f("The plan's %s the cluster as it is now.", words.Count(len(left.Steps), "step")+words.Agree(len(left.Steps), " fits", " fit")))
 	default:
-		p.hang(0, good.of("✓"), strong.f("%s of %s left,", number(len(left.Steps)), count(len(left.Steps)+done, "step")), plain.of("and the rest already done."))
+		p.hang(0, good.of("✓"), strong.f("%s of %s left,", words.Number(len(left.Steps)), words.Count(len(left.Steps)+done, "step")), plain.of("and the rest already done."))
 	}
 	p.problems()
 	p.steps()
@@ -30,7 +31,7 @@ func SavedPlan(s Screen, c *cluster.Cluster, left *plan.Plan, done int) error {
 
 // Ask writes the question whether to carry out some steps, and leaves the line open for the answer.
 func Ask(s Screen, steps int) {
-	fmt.Fprint(s.Out, "\n", s.paint(strong.f("Carry out %s?", agree(steps, "this step", "these "+count(steps, "step")))), " [y/N] ")
+	fmt.Fprint(s.Out, "\n", s.paint(strong.f("Carry out %s?", words.Agree(steps, "this step", "these "+words.Count(steps, "step")))), " [y/N] ")
 }
 
 // ApplyProgress returns the function that writes a line for each piece of news from a run.
@@ -85,10 +86,10 @@ func ApplyResult(s Screen, c *cluster.Cluster, r *apply.Result) error {
 	p := newPage(s, c)
 	p.blank()
 	if r.Stopped == "" {
-		p.hang(0, good.of("✓"), strong.f("Done: %s carried out.", count(len(r.Steps), "step")))
+		p.hang(0, good.of("✓"), strong.f("Done: %s carried out.", words.Count(len(r.Steps), "step")))
 		return p.flush()
 	}
-	p.hang(0, bad.of("✗"), strong.f("Stopped with %s of %s done:", number(r.Count(platform.Done)), count(len(r.Steps), "step")), plain.of(r.Stopped+"."))
+	p.hang(0, bad.of("✗"), strong.f("Stopped with %s of %s done:", words.Number(r.Count(platform.Done)), words.Count(len(r.Steps), "step")), plain.of(r.Stopped+"."))
 	for _, outcome := range []platform.Outcome{platform.Failed, platform.InFlight, platform.Done, platform.NotStarted} {
 		p.outcomes(r, outcome)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -221,7 +222,7 @@ func (p planPage) histogram(g *group) {
 			}
 			for side, after := range sides {
 				nodes := counts[band][side]
-				row = append(row, m.tone(0, after).of(bar(float64(nodes)/float64(tallest), width)), plain.of(number(nodes)))
+				row = append(row, m.tone(0, after).of(bar(float64(nodes)/float64(tallest), width)), plain.of(words.Number(nodes)))
 			}
 			t.add(row...)
 		}

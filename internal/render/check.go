@@ -8,6 +8,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // look is how a verdict is shown.
@@ -37,14 +38,14 @@ func anyNodes(n int) string {
 	case 1:
 		return "any one node"
 	}
-	return "any " + count(n, "node")
+	return "any " + words.Count(n, "node")
 }
 
 // Check writes whether a cluster survives its reserve of failures: the answer, the failure that
 // breaks it and what to do, and then the details.
 func Check(s Screen, c *cluster.Cluster, r *failover.Report) error {
 	p := newPage(s, c)
-	q := question{loss: anyNodes(r.Reserve), fatal: "the loss of " + count(r.Reserve, "node") + " can be fatal", uncovered: len(r.Uncovered)}
+	q := question{loss: anyNodes(r.Reserve), fatal: "the loss of " + words.Count(r.Reserve, "node") + " can be fatal", uncovered: len(r.Uncovered)}
 	switch {
 	case r.Counterexample != nil && len(r.Counterexample.Failed) == 0:
 		q.fatal = "a replica already has no place"
@@ -80,7 +81,7 @@ func groupsWith(verdict failover.Verdict, groups []failover.Group) string {
 	case len(having) == 1:
 		return having[0].Name
 	}
-	return fmt.Sprintf("%s of %s", number(len(having)), count(len(groups), "group"))
+	return fmt.Sprintf("%s of %s", words.Number(len(having)), words.Count(len(groups), "group"))
 }
 
 // question holds the words in which a verdict answers.
@@ -115,7 +116,7 @@ func (p *page) verdict(o *failover.Outcome, q question) {
 // provisos says what a yes leaves out, and what it depends on.
 func (p *page) provisos(anyOrder bool, q question) {
 	if q.uncovered > 0 {
-		p.say(2, plain.f("That leaves out %s, listed below.", count(q.uncovered, "unprotected service")))
+		p.say(2, plain.f("That leaves out %s, listed below.", words.Count(q.uncovered, "unprotected service")))
 	}
 	const matters = "The restart order may matter, as a platform's own choice could strand a replica."
 	switch {
@@ -138,7 +139,7 @@ func (p *page) cause(o *failover.Outcome) {
 	case o.Verdict == failover.Unknown && len(o.Unknown) == 1:
 		p.say(2, plain.f("Why: %s.", o.Unknown[0]))
 	case o.Verdict == failover.Unknown && len(o.Unknown) > 1:
-		p.say(2, plain.f("Why: %s (and %s below).", o.Unknown[0], count(len(o.Unknown)-1, "more reason")))
+		p.say(2, plain.f("Why: %s (and %s below).", o.Unknown[0], words.Count(len(o.Unknown)-1, "more reason")))
 	}
 	if o.Advice != "" {
 		p.say(2, plain.of(sentence(strings.TrimSuffix(o.Advice, "."))))
@@ -148,7 +149,7 @@ func (p *page) cause(o *failover.Outcome) {
 func (p *page) fatal(example *failover.Counterexample) string {
 	failure := "Even with no failure"
 	if n := len(example.Failed); n > 0 {
-		failure = "If " + p.some(example.Failed, 4) + agree(n, " fails", " fail")
+		failure = "If " + p.some(example.Failed, 4) + words.Agree(n, " fails", " fail")
 	}
 	var stranded []string
 	for _, s := range example.Stranded {
@@ -158,9 +159,9 @@ func (p *page) fatal(example *failover.Counterexample) string {
 	case len(stranded) == 0, example.Shortfall.Rule != cluster.RuleCapacity: // the text names the replica
 		return fmt.Sprintf("%s, %s.", failure, example.Shortfall.Text)
 	case len(stranded) > 2:
-		stranded = []string{count(len(example.Stranded), "replica")}
+		stranded = []string{words.Count(len(example.Stranded), "replica")}
 	}
-	return fmt.Sprintf("%s, %s cannot restart: %s.", failure, join(stranded), example.Shortfall.Text)
+	return fmt.Sprintf("%s, %s cannot restart: %s.", failure, words.Join(stranded), example.Shortfall.Text)
 }
 
 // details lists what the first lines only count.
@@ -195,7 +196,7 @@ func (p *page) gist(o *failover.Outcome) string {
 	case o.Counterexample != nil:
 		return o.Counterexample.Shortfall.Text
 	case len(o.Unknown) > 1:
-		return "for " + count(len(o.Unknown), "reason")
+		return "for " + words.Count(len(o.Unknown), "reason")
 	case len(o.Unknown) == 1:
 		return o.Unknown[0]
 	case o.AnyOrder:
@@ -220,7 +221,7 @@ func (p *page) checkedGroups(groups []failover.Group) {
 	t := table{align: "llr"}
 	for i := range shown {
 		g := &shown[i]
-		t.add(lookOf(g.Verdict).cell(), plain.of(g.Name), plain.of(count(len(g.Nodes), "node")), faint.of(p.gist(&g.Outcome)))
+		t.add(lookOf(g.Verdict).cell(), plain.of(g.Name), plain.of(words.Count(len(g.Nodes), "node")), faint.of(p.gist(&g.Outcome)))
 	}
 	p.table(&t)
 	p.more(2, left, "group")
@@ -231,7 +232,7 @@ func (p *page) uncovered(services []failover.Uncovered) {
 		p.heading("Not covered:", plain.of("nothing."))
 		return
 	}
-	p.heading("Not covered", faint.of("("+count(len(services), "service")+")"))
+	p.heading("Not covered", faint.of("("+words.Count(len(services), "service")+")"))
 	var why reasons
 	for _, u := range services {
 		why.add(u.Service, u.Reason)
@@ -246,7 +247,7 @@ func (p *page) degraded(partitions []failover.Degraded, title string) {
 	p.heading(title)
 	var why reasons
 	for _, d := range partitions {
-		why.add(p.replicaName(d.Service, d.Partition), fmt.Sprintf("%d of %s; %s", d.Replicas, count(d.Wanted, "replica"), d.Reason))
+		why.add(p.replicaName(d.Service, d.Partition), fmt.Sprintf("%d of %s; %s", d.Replicas, words.Count(d.Wanted, "replica"), d.Reason))
 	}
 	p.reasons(&why)
 }

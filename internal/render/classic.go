@@ -5,6 +5,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // ClassicState is the state of the classic checks, and says so when the exact one proves it wrong.
@@ -38,10 +39,10 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 	case len(by) == 1:
 		results = "all four pass"
 	default:
-		results = join(passed) + agree(len(passed), " passes", " pass")
+		results = words.Join(passed) + words.Agree(len(passed), " passes", " pass")
 	}
 	if skipped := by[failover.Skipped]; len(skipped) > 0 {
-		results += "; " + join(skipped) + " skipped"
+		results += "; " + words.Join(skipped) + " skipped"
 	}
 	p.say(0, strong.of(title), plain.of(ClassicState(c, exact)), faint.f("(%s).", results))
 }
@@ -50,7 +51,7 @@ func (p *page) classic(c *failover.Classic, exact failover.Verdict, worstGroup b
 func (p *page) working(g *failover.Group, named bool) {
 	w := g.Classic.Working
 	memory := func(amount float64) span { return plain.of(p.cluster.FormatAmount(cluster.Memory, amount)) }
-	slots := func(n int64) span { return plain.of(number(int(n))) }
+	slots := func(n int64) span { return plain.of(words.Number(int(n))) }
 	title := "Working of the classic checks"
 	if named {
 		title += " for " + g.Name

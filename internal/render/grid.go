@@ -9,6 +9,7 @@ import (
 
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Runs lists runs: those that have not ended, and then the newest.
@@ -48,7 +49,7 @@ func Cancelled(s Screen, r *dispatch.Summary) error {
 	p := newPage(s, nil)
 	switch r.State {
 	case dispatch.Running:
-		p.say(0, plain.f("Run %s is cancelled, and is stopping %s.", r.ID, count(r.Counts.Running, "task")))
+		p.say(0, plain.f("Run %s is cancelled, and is stopping %s.", r.ID, words.Count(r.Counts.Running, "task")))
 	case dispatch.Cancelled:
 		p.say(0, plain.f("Run %s is cancelled.", r.ID))
 	default:
@@ -67,8 +68,8 @@ func Resumed(s Screen, r *dispatch.Summary) error {
 // Queue lists the tasks that wait.
 func Queue(s Screen, q *api.Queue) error {
 	p := newPage(s, nil)
-	p.say(0, strong.f("%s queued,", count(q.Counts.Queued, "task")),
-		plain.f("%s running and %s waiting for others.", number(q.Counts.Running), number(q.Counts.Pending)))
+	p.say(0, strong.f("%s queued,", words.Count(q.Counts.Queued, "task")),
+		plain.f("%s running and %s waiting for others.", words.Number(q.Counts.Running), words.Number(q.Counts.Pending)))
 	if len(q.Waiting) == 0 {
 		return p.flush()
 	}
@@ -77,7 +78,7 @@ func Queue(s Screen, q *api.Queue) error {
 	t.header("run", "task", "count", "level", "priority", "waited", "why")
 	for _, w := range q.Waiting {
 		left -= w.Count
-		t.add(plain.of(w.Run), plain.of(w.Task), plain.of(number(w.Count)), plain.of(w.ServiceLevel), plain.of(number(w.Priority)),
+		t.add(plain.of(w.Run), plain.of(w.Task), plain.of(words.Number(w.Count)), plain.of(w.ServiceLevel), plain.of(words.Number(w.Priority)),
 			plain.of(lasting(q.Now.Sub(w.Since))), plain.of(w.Reason))
 	}
 	p.table(&t)
@@ -100,7 +101,7 @@ func Grid(s Screen, g *api.Grid) error {
 	for _, name := range slices.SortedFunc(maps.Keys(g.Levels), func(a, b string) int {
 		return cmp.Or(g.Levels[a].Priority-g.Levels[b].Priority, cmp.Compare(a, b))
 	}) {
-		levels.add(plain.of(name), plain.of(number(g.Levels[name].Priority)), plain.of(g.Levels[name].MaxWait.String()))
+		levels.add(plain.of(name), plain.of(words.Number(g.Levels[name].Priority)), plain.of(g.Levels[name].MaxWait.String()))
 	}
 	p.table(&levels)
 
@@ -135,7 +136,7 @@ func gridNode(n *dispatch.NodeStatus) []span {
 		committed = plain.f("%d/%v%%", 100*n.Sample.CommittedMemory/memory, n.Thresholds.MemoryPercent)
 		idle = plain.f("%.1f", float64(n.Sample.Free.MilliCPU)/1000)
 	}
-	reserve := dispatch.FormatBytes(n.Reserve.Memory)
+	reserve := words.Bytes(n.Reserve.Memory)
 	if n.Reserve.Memory > n.Capacity.Memory {
 		reserve = "?"
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -84,7 +85,7 @@ const (
 func (p planPage) loads(groups []*group) {
 	shown, left := first(p.page, groups, mostGroups)
 	for _, g := range shown {
-		note := count(len(g.nodes), "node")
+		note := words.Count(len(g.nodes), "node")
 		if !g.changed && len(p.Steps) > 0 {
 			note += ", unchanged"
 		}
@@ -115,21 +116,21 @@ func (p planPage) spread(g *group, m compared) {
 	meter := p.meter(m.Spread)
 	label := accent.of(m.Metric + ":")
 	before, after := meter.extremes(g.nodes, false), meter.extremes(g.nodes, true)
-	var words []span
+	var spans []span
 	if before == after && m.Before == m.After {
-		words = append(words, plain.f("%s, spread %s.", after, spreadText(m.After)))
+		spans = append(spans, plain.f("%s, spread %s.", after, spreadText(m.After)))
 	} else {
-		words = append(words, plain.of(before+" →"), strong.of(after+","), plain.f("spread %s → %s.", spreadText(m.Before), spreadText(m.After)))
+		spans = append(spans, plain.of(before+" →"), strong.of(after+","), plain.f("spread %s → %s.", spreadText(m.Before), spreadText(m.After)))
 	}
 	switch t := m.trigger; {
 	case t.Held != "":
-		words = append(words, plain.f("Out of balance, but %s.", t.Held), faint.of(sentence(t.Reason)))
+		spans = append(spans, plain.f("Out of balance, but %s.", t.Held), faint.of(sentence(t.Reason)))
 	case !t.Triggered && m.Moved == 0:
-		words = append(words, faint.f("Needs no balancing: %s.", t.Reason))
+		spans = append(spans, faint.f("Needs no balancing: %s.", t.Reason))
 	case t.Triggered && m.Moved > 0 && !m.Defragmented:
-		words = append(words, faint.of(p.bounds(m.Spread)))
+		spans = append(spans, faint.of(p.bounds(m.Spread)))
 	}
-	p.hang(2, label, words...)
+	p.hang(2, label, spans...)
 }
 
 func (p planPage) bounds(s *plan.Spread) string {
@@ -176,7 +177,7 @@ func (p planPage) otherNodes(groups []*group) {
 	if len(t.rows) == 0 {
 		return
 	}
-	p.heading("Outside balancing", faint.of("("+count(len(t.rows), "node")+")"))
+	p.heading("Outside balancing", faint.of("("+words.Count(len(t.rows), "node")+")"))
 	var left int
 	t.rows, left = first(p.page, t.rows, mostNodes/2)
 	p.table(&t)

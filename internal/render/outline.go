@@ -85,9 +85,6 @@ func Sentence(clause string) string { return neutralise(sentence(clause)) }
 // LogText is a task's output without colours or control characters.
 func LogText(output []byte) string { return string(asText("", output)) }
 
-// Count writes a number with its noun: 1 node, 1,200 nodes.
-func Count(n int, noun string) string { return count(n, noun) }
-
 // Lasting rounds a time to what a person cares about.
 func Lasting(d time.Duration) string { return lasting(d) }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // tone is how a piece of text is stressed. It only ever repeats what the words say.
@@ -156,7 +157,7 @@ func first[T any](p *page, items []T, most int) (shown []T, left int) {
 
 func (p *page) more(indent, left int, noun string) {
 	if left > 0 {
-		p.cut(indent, count(left, "more "+noun))
+		p.cut(indent, words.Count(left, "more "+noun))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -34,7 +35,7 @@ type planPage struct {
 
 // PlanStatus says how far planning has come.
 func PlanStatus(at plan.Progress) string {
-	return fmt.Sprintf("%s phase, %s so far", at.Phase, count(at.Steps, "step"))
+	return fmt.Sprintf("%s phase, %s so far", at.Phase, words.Count(at.Steps, "step"))
 }
 
 func (p planPage) conclusion(groups []*group) {
@@ -44,9 +45,9 @@ func (p planPage) conclusion(groups []*group) {
 	}
 	switch {
 	case len(p.Steps) > 0:
-		size := count(len(p.Steps), "step")
+		size := words.Count(len(p.Steps), "step")
 		if waves := p.Steps[len(p.Steps)-1].Wave; waves > 1 {
-			size += " in " + count(waves, "wave")
+			size += " in " + words.Count(waves, "wave")
 		}
 		p.hang(0, label, strong.of(size), plain.of(p.work(groups)), plain.of(outcome))
 	case !p.OK():
@@ -94,7 +95,7 @@ func (p planPage) work(groups []*group) string {
 		case n == len(p.Steps):
 			return "to " + purpose.aim + "."
 		case n > 0:
-			aims = append(aims, number(n)+" to "+purpose.aim)
+			aims = append(aims, words.Number(n)+" to "+purpose.aim)
 		}
 	}
 	return "(" + strings.Join(aims, ", ") + ")."
@@ -136,9 +137,9 @@ func (p planPage) repairAim() string {
 	if drained = slices.Compact(drained); len(drained) == 0 {
 		return "repair broken rules"
 	}
-	aim := "drain " + count(len(drained), "node")
+	aim := "drain " + words.Count(len(drained), "node")
 	if len(drained) <= 2 {
-		aim = "drain " + join(drained)
+		aim = "drain " + words.Join(drained)
 	}
 	if others {
 		aim += " and repair rules"
@@ -170,18 +171,18 @@ func (p planPage) balanceAim(groups []*group) string {
 	if len(aims) == 0 {
 		return "balance"
 	}
-	return join(aims)
+	return words.Join(aims)
 }
 
 func (p planPage) leftOver() string {
 	var left []string
 	if n := p.unplaced(); n > 0 {
-		left = append(left, count(n, "replica")+agree(n, " stays", " stay")+" unplaced")
+		left = append(left, words.Count(n, "replica")+words.Agree(n, " stays", " stay")+" unplaced")
 	}
 	if n := len(p.Violations); n > 0 {
-		left = append(left, count(n, "hard rule")+agree(n, " stays", " stay")+" broken")
+		left = append(left, words.Count(n, "hard rule")+words.Agree(n, " stays", " stay")+" broken")
 	}
-	return join(left) + "."
+	return words.Join(left) + "."
 }
 
 func (p planPage) unplaced() (replicas int) {
@@ -228,7 +229,7 @@ func (p planPage) problems() {
 		for _, u := range p.Unplaced {
 			name := p.replicaName(u.Service, u.Partition)
 			if u.Count > 1 {
-				name += " (" + count(u.Count, "replica") + ")"
+				name += " (" + words.Count(u.Count, "replica") + ")"
 			}
 			why.add(name, u.Reason)
 		}
@@ -261,7 +262,7 @@ func (p planPage) steps() {
 		if memory := step.Load[cluster.Memory]; memory > 0 && step.Action != plan.Swap {
 			size = p.cluster.FormatAmount(cluster.Memory, memory)
 		}
-		t.add(faint.of(number(i+1)), plain.of(string(step.Action)), accent.of(p.replicaName(step.Service, step.Partition)),
+		t.add(faint.of(words.Number(i+1)), plain.of(string(step.Action)), accent.of(p.replicaName(step.Service, step.Partition)),
 			plain.of(step.From), plain.of(route), plain.of(step.To), plain.of(size), faint.of(step.Reason))
 	}
 	sizes := map[int]int{}
@@ -279,7 +280,7 @@ func (p planPage) steps() {
 }
 
 func (p planPage) waveHeading(wave, steps int, follows bool) {
-	note := count(steps, "step") + agree(steps, "", " that may run at once")
+	note := words.Count(steps, "step") + words.Agree(steps, "", " that may run at once")
 	if follows {
 		note += fmt.Sprintf(", when wave %d is done", wave-1)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Tolerance writes how many nodes a cluster can lose. The verdict is that for its reserve.
@@ -19,13 +20,13 @@ func Tolerance(s Screen, c *cluster.Cluster, r *failover.ToleranceReport, verdic
 	case r.Failures < 0 && r.Exact:
 		answer = "The cluster is short even with no failure."
 	case r.Failures <= 0 && !r.Exact:
-		answer = fmt.Sprintf("It is not proved that the cluster tolerates any failure, and it tolerates at most %s.", number(r.AtMost))
+		answer = fmt.Sprintf("It is not proved that the cluster tolerates any failure, and it tolerates at most %s.", words.Number(r.AtMost))
 	case r.Failures == 0:
 		answer = "The cluster tolerates no node failure."
 	case r.Exact:
 		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and no more.", anyNodes(r.Failures))
 	default:
-		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and at most %s.", anyNodes(r.Failures), number(r.AtMost))
+		answer = fmt.Sprintf("The cluster tolerates the loss of %s, and at most %s.", anyNodes(r.Failures), words.Number(r.AtMost))
 	}
 	p.hang(0, lookOf(verdict).mark(), strong.of(answer), plain.f("Its reserve is %d.", c.Settings.FailuresToSurvive()))
 	next := r.Next
@@ -52,7 +53,7 @@ func Domains(s Screen, c *cluster.Cluster, r *failover.DomainReport) error {
 		if d.Counterexample != nil {
 			gist = d.Counterexample.Shortfall.Text // the nodes that fail go without saying
 		}
-		t.add(lookOf(d.Verdict).cell(), plain.of(d.Path), plain.of(count(len(d.Nodes), "node")), faint.of(gist))
+		t.add(lookOf(d.Verdict).cell(), plain.of(d.Path), plain.of(words.Count(len(d.Nodes), "node")), faint.of(gist))
 	}
 	p.table(&t)
 	p.more(2, left, "domain")
@@ -67,7 +68,7 @@ func Loss(s Screen, c *cluster.Cluster, r *failover.LossReport) error {
 	p.verdict(&r.Outcome, question{loss: failed, fatal: "the loss of " + failed + " is fatal", uncovered: len(r.Uncovered), planned: true})
 	p.details(&r.Outcome)
 	if len(r.Restarts) > 0 && p.outline == nil {
-		p.heading("Restart plan", faint.of("("+count(len(r.Restarts), "step")+")"))
+		p.heading("Restart plan", faint.of("("+words.Count(len(r.Restarts), "step")+")"))
 		// The plan is the answer here, so only one from the loss of many nodes is cut.
 		const mostRestarts = 200
 		shown, left := first(p, r.Restarts, mostRestarts)
@@ -99,7 +100,7 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 		sizes = append(sizes, metric+" "+c.FormatAmount(metric, load[metric]))
 	}
 	var answer string
-	switch fits := count(r.Replicas, "more replica") + agree(r.Replicas, " fits", " fit"); {
+	switch fits := words.Count(r.Replicas, "more replica") + words.Agree(r.Replicas, " fits", " fit"); {
 	case r.Unlimited:
 		answer = "Any number of replicas fit"
 	case r.AtMost == 0:
@@ -109,10 +110,10 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 	case r.Replicas == 0:
 		answer = "It is not proved that another replica fits"
 	default:
-		answer = fmt.Sprintf("At least %s, and at most %s", fits, number(r.AtMost))
+		answer = fmt.Sprintf("At least %s, and at most %s", fits, words.Number(r.AtMost))
 	}
 	p.hang(0, lookOf(verdict).mark(), strong.of(answer),
-		plain.f("(%s), with a reserve of %s kept.", strings.Join(sizes, ", "), count(c.Settings.FailuresToSurvive(), "node")))
+		plain.f("(%s), with a reserve of %s kept.", strings.Join(sizes, ", "), words.Count(c.Settings.FailuresToSurvive(), "node")))
 	if r.Reason != "" {
 		p.say(2, plain.f("The limit: %s.", r.Reason))
 	}
@@ -122,7 +123,7 @@ func Headroom(s Screen, c *cluster.Cluster, load cluster.Amounts, r *failover.He
 		shown, left := first(p, names, mostNodes)
 		t := table{align: "lr"}
 		for _, name := range shown {
-			t.add(plain.of(name), plain.of(number(r.Nodes[name])))
+			t.add(plain.of(name), plain.of(words.Number(r.Nodes[name])))
 		}
 		p.table(&t)
 		p.more(2, left, "node")

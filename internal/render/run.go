@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/words"
 )
 
 func toneOf(s dispatch.State) tone {
@@ -41,10 +42,10 @@ func tally(c dispatch.Counts) string {
 	var parts []string
 	for _, s := range dispatch.TaskStates() {
 		if n := *c.Of(s); n > 0 {
-			parts = append(parts, number(n)+" "+string(s))
+			parts = append(parts, words.Number(n)+" "+string(s))
 		}
 	}
-	return join(parts)
+	return words.Join(parts)
 }
 
 // TaskLabel names a task, with its index if it is part of an array.
@@ -116,17 +117,17 @@ func (e *entry) state() span {
 func (e *entry) row() []span {
 	var took, peak, nodes, retries string
 	if len(e.nodes) > 0 {
-		if took, nodes = lasting(e.last.Sub(e.first)), join(e.nodes); len(e.nodes) > 3 {
-			nodes = count(len(e.nodes), "node")
+		if took, nodes = lasting(e.last.Sub(e.first)), words.Join(e.nodes); len(e.nodes) > 3 {
+			nodes = words.Count(len(e.nodes), "node")
 		}
 	}
 	if most := e.hungriest; most.UsedLess {
-		peak = "< " + dispatch.FormatBytes(most.Used.Memory)
+		peak = "< " + words.Bytes(most.Used.Memory)
 	} else if most.Used.Memory > 0 {
-		peak = dispatch.FormatBytes(most.Used.Memory)
+		peak = words.Bytes(most.Used.Memory)
 	}
 	if e.retries > 0 {
-		retries = number(e.retries) + agree(e.retries, " rerun", " reruns")
+		retries = words.Number(e.retries) + words.Agree(e.retries, " rerun", " reruns")
 	}
 	return []span{plain.of(e.tasks[0].Name), e.state(), plain.of(took), plain.of(peak), plain.of(nodes), faint.of(retries)}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Ticker writes what happens in a run as it happens. On a terminal it keeps a few lines of progress
@@ -128,11 +129,11 @@ func (t *Ticker) Draw(run dispatch.Summary, doing []Activity, now time.Time) {
 	filled := cells * done / total
 	lines := [][]span{{
 		accent.of(strings.Repeat("█", filled)), faint.of(strings.Repeat("░", cells-filled)),
-		strong.f(" %s/%s", number(done), number(total)), plain.f("  %s  ", now.Sub(run.Began).Truncate(time.Second)), faint.of(tally(run.Counts)),
+		strong.f(" %s/%s", words.Number(done), words.Number(total)), plain.f("  %s  ", now.Sub(run.Began).Truncate(time.Second)), faint.of(tally(run.Counts)),
 	}}
 	for i, a := range doing {
 		if i == mostActivities {
-			lines = append(lines, []span{faint.f("  … and %s more", number(len(doing)-i))})
+			lines = append(lines, []span{faint.f("  … and %s more", words.Number(len(doing)-i))})
 			break
 		}
 		lines = append(lines, []span{plain.of("  " + a.Label), faint.f("  %s  %s", max(now.Sub(a.Since), 0).Truncate(time.Second), a.Note)})

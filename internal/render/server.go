@@ -10,6 +10,7 @@ import (
 
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Contact is how to reach a server. The tokens are given by the paths of their files.
@@ -68,7 +69,7 @@ func Changes(s Screen, applied *api.Applied, dryRun bool) error {
 		p.hang(0, label, plain.of(change))
 	}
 	if left > 0 {
-		p.say(0, faint.f("… and %s", count(left, "more change")))
+		p.say(0, faint.f("… and %s", words.Count(left, "more change")))
 	}
 	return p.flush()
 }
@@ -76,7 +77,7 @@ func Changes(s Screen, applied *api.Applied, dryRun bool) error {
 // Drain writes what draining a node takes.
 func Drain(s Screen, node string, drain *api.Drain, dryRun bool) error {
 	p := newPage(s, nil)
-	switch steps := count(len(drain.Steps), "step"); {
+	switch steps := words.Count(len(drain.Steps), "step"); {
 	case len(drain.Stuck) > 0:
 		p.say(0, bad.f("%s cannot be emptied.", node))
 		p.bullets(drain.Stuck, "reason")
@@ -138,7 +139,7 @@ func Advice(s Screen, advice *control.Advice) error {
 	shown, left := first(p, advice.Steps, mostStatusRows)
 	for i := range shown {
 		r := &shown[i]
-		t.add(accent.of(r.ID), plain.of(number(r.Wave)), plain.of(control.Describe(&r.Step)), faint.of(r.Reason))
+		t.add(accent.of(r.ID), plain.of(words.Number(r.Wave)), plain.of(control.Describe(&r.Step)), faint.of(r.Reason))
 	}
 	p.table(&t)
 	p.more(2, left, "step")

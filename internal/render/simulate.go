@@ -7,13 +7,14 @@ import (
 
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/simulate"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
 // Simulation writes what came of a scenario.
 func Simulation(s Screen, r *simulate.Report) error {
 	p := newPage(s, nil)
-	headline := []span{strong.f("In %s:", virtualTime(r.Duration)), plain.f("%s and %s.", count(r.Moves, "move"), count(r.Reversals, "reversal"))}
+	headline := []span{strong.f("In %s:", virtualTime(r.Duration)), plain.f("%s and %s.", words.Count(r.Moves, "move"), words.Count(r.Reversals, "reversal"))}
 	if r.Moves > 0 {
 		headline = append(headline, plain.f("The last move began at %s.", clockTime(r.LastMove)))
 	}
@@ -48,9 +49,9 @@ func Simulation(s Screen, r *simulate.Report) error {
 	p.heading("Steps")
 	steps := table{align: "lr"}
 	for _, phase := range []plan.Phase{plan.PhasePlace, plan.PhaseRepair, plan.PhaseFailover, plan.PhaseBalance} {
-		steps.add(plain.of(string(phase)), plain.of(number(r.Steps[phase])))
+		steps.add(plain.of(string(phase)), plain.of(words.Number(r.Steps[phase])))
 	}
-	steps.add(plain.of("failed"), plain.of(number(r.Failed)))
+	steps.add(plain.of("failed"), plain.of(words.Number(r.Failed)))
 	p.table(&steps)
 	p.timeline(r.Timeline)
 	return p.flush()
@@ -75,7 +76,7 @@ func (p *page) timeline(moments []*simulate.Moment) {
 		case n == 1:
 			t.add(when, plain.of(m.Text+": "+m.Step.Reason+mishaps(moments[:n])))
 		default:
-			t.add(when, plain.f("%s: %s, the last at %s%s", m.Step.Phase, count(n, "step"), clockTime(moments[n-1].At), mishaps(moments[:n])))
+			t.add(when, plain.f("%s: %s, the last at %s%s", m.Step.Phase, words.Count(n, "step"), clockTime(moments[n-1].At), mishaps(moments[:n])))
 		}
 		moments = moments[n:]
 	}
@@ -93,10 +94,10 @@ func mishaps(steps []*simulate.Moment) string {
 	}
 	var notes []string
 	if failed > 0 {
-		notes = append(notes, number(failed)+" failed")
+		notes = append(notes, words.Number(failed)+" failed")
 	}
 	if reversals > 0 {
-		notes = append(notes, count(reversals, "reversal"))
+		notes = append(notes, words.Count(reversals, "reversal"))
 	}
 	if notes == nil {
 		return ""

@@ -1,6 +1,9 @@
 package render
 
-import "github.com/ballast/ballast/internal/simulate"
+import (
+	"github.com/ballast/ballast/internal/simulate"
+	"github.com/ballast/ballast/internal/words"
+)
 
 // modes compares how the tasks of a scenario fare.
 func (p *page) modes(modes []simulate.ModeReport) {
@@ -17,7 +20,7 @@ func (p *page) modes(modes []simulate.ModeReport) {
 			finished = doubt.of("not finished")
 		}
 		if m.Preempted > 0 {
-			tasks += "; " + count(m.Preempted, "preemption")
+			tasks += "; " + words.Count(m.Preempted, "preemption")
 		}
 		if m.Problem != "" {
 			problems.add(string(m.Mode), m.Problem)

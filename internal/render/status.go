@@ -10,6 +10,7 @@ import (
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // mostStatusRows keeps each list of a status to about a screen.
@@ -52,7 +53,7 @@ func Status(s Screen, status *api.Status) error {
 func Problems(status *api.Status) []string {
 	var problems []string
 	for _, u := range status.Unplaced {
-		problems = append(problems, plain.f("%s/%d lacks %s: %s", u.Service, u.Partition, count(u.Count, "replica"), u.Reason).text)
+		problems = append(problems, plain.f("%s/%d lacks %s: %s", u.Service, u.Partition, words.Count(u.Count, "replica"), u.Reason).text)
 	}
 	for _, v := range status.Violations {
 		problems = append(problems, v.Reason)
@@ -62,7 +63,7 @@ func Problems(status *api.Status) []string {
 
 func (p *page) statusHeadline(status *api.Status) {
 	f := status.Failover
-	loss := "the loss of any " + agree(f.Reserve, "one node", count(f.Reserve, "node"))
+	loss := "the loss of any " + words.Agree(f.Reserve, "one node", words.Count(f.Reserve, "node"))
 	switch {
 	case f.Verdict == failover.Survives && f.Reserve == 0:
 		p.say(0, good.of("All fits,"), plain.of("and no reserve is asked for."))
@@ -75,7 +76,7 @@ func (p *page) statusHeadline(status *api.Status) {
 	}
 	role := "carries out its plans"
 	if status.Mode != cluster.Act.String() {
-		role = "recommends " + count(status.Recommendations, "step") + " (see ballast recommendations)"
+		role = "recommends " + words.Count(status.Recommendations, "step") + " (see ballast recommendations)"
 	}
 	if status.Source != "" {
 		role = "watches " + status.Source + " and " + role
@@ -116,7 +117,7 @@ func (p *page) statusNodes(nodes []api.Node) {
 	t.header(append([]string{"node", "state", "replicas"}, metrics...)...)
 	shown, left := first(p, nodes, mostStatusRows)
 	for _, n := range shown {
-		row := []span{accent.of(n.Name), map[string]tone{"paused": doubt, "draining": doubt, "down": bad}[n.State].of(n.State), plain.of(number(n.Replicas))}
+		row := []span{accent.of(n.Name), map[string]tone{"paused": doubt, "draining": doubt, "down": bad}[n.State].of(n.State), plain.of(words.Number(n.Replicas))}
 		for _, metric := range metrics {
 			cell := plain.of(p.cluster.FormatAmount(metric, n.Load[metric]))
 			if usable, limited := n.Usable[metric]; limited {
@@ -145,7 +146,7 @@ func (p *page) statusServices(status *api.Status) {
 	t.header("service", "ready")
 	shown, left := first(p, services, mostStatusRows)
 	for _, s := range shown {
-		ready := plain.f("%s of %s", number(s.Ready), number(s.Wanted))
+		ready := plain.f("%s of %s", words.Number(s.Ready), words.Number(s.Wanted))
 		if s.Ready < s.Wanted {
 			ready.tone = doubt
 		}
@@ -191,7 +192,7 @@ func Replicas(s Screen, list *api.Replicas) error {
 				loads = append(loads, metric+" "+p.cluster.FormatAmount(metric, r.Load[metric]))
 			}
 		}
-		state, pid, note := doubt.of(string(r.State)), plain.of(""), plain.of(join(loads))
+		state, pid, note := doubt.of(string(r.State)), plain.of(""), plain.of(words.Join(loads))
 		if r.State == api.Ready {
 			state.tone = plain
 		}
@@ -199,9 +200,9 @@ func Replicas(s Screen, list *api.Replicas) error {
 			pid = plain.f("%d", r.PID)
 		}
 		if r.Problem != "" && r.State != api.Ready {
-			note = plain.f("failed %s: %s", agree(r.Failures, "once", count(r.Failures, "time")), r.Problem)
+			note = plain.f("failed %s: %s", words.Agree(r.Failures, "once", words.Count(r.Failures, "time")), r.Problem)
 		}
-		t.add(plain.of(number(r.Partition)), accent.of(r.Node), plain.of(r.Role), state, pid, note)
+		t.add(plain.of(words.Number(r.Partition)), accent.of(r.Node), plain.of(r.Role), state, pid, note)
 	}
 	p.table(&t)
 	p.more(2, left, "replica")

@@ -2,39 +2,19 @@ package render
 
 import (
 	"fmt"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 )
-
-func number(n int) string { return new(cluster.Cluster).FormatAmount("", float64(n)) }
-
-// count writes a number with its noun: 1 node, 1,200 nodes.
-func count(n int, noun string) string { return number(n) + " " + agree(n, noun, noun+"s") }
-
-func agree(n int, one, many string) string {
-	if n == 1 {
-		return one
-	}
-	return many
-}
-
-// join writes a, b and c.
-func join(items []string) string {
-	if len(items) < 2 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
-}
 
 // some writes a list of names, of which a long one ends in a count.
 func (p *page) some(names []string, most int) string {
-	if p.All || len(names) <= most+1 {
-		return join(names)
+	if p.All {
+		return words.Join(names)
 	}
-	return fmt.Sprintf("%s and %s more", strings.Join(names[:most], ", "), number(len(names)-most))
+	return words.Some(names, most)
 }
 
 // sentence gives a capital and a full stop to a clause that starts with a word of Ballast's own.
@@ -103,7 +83,7 @@ func (p *page) reasons(r *reasons) {
 		unnamed += len(r.names[reason])
 	}
 	if unnamed > 0 {
-		p.cut(2, number(unnamed)+" more")
+		p.cut(2, words.Number(unnamed)+" more")
 	}
 }
 

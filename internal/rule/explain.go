@@ -8,29 +8,8 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 )
-
-// mostListed keeps a list in a reason short enough to read.
-const mostListed = 8
-
-// List joins names for a sentence, and counts those that it has no room for.
-func List(names []string) string {
-	if len(names) > mostListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
-	}
-	if len(names) < 2 {
-		return strings.Join(names, "")
-	}
-	return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
-}
-
-// Count writes a number with a noun that takes an s.
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 // Name is a replica's service, with its partition if there are several.
 func (m *Model) Name(replica int32) string {
@@ -62,7 +41,7 @@ func (m *Model) DescribeGroup(group int32) string {
 	if g.Affinity.Apart {
 		verb += " not"
 	}
-	text := fmt.Sprintf("%s %s share their %s", List(g.Affinity.Services), verb, scope)
+	text := fmt.Sprintf("%s %s share their %s", words.List(g.Affinity.Services), verb, scope)
 	if g.Affinity.Primaries {
 		text += ", primary with primary"
 	}
@@ -83,7 +62,7 @@ func (m *Model) DescribeSite(site Site, replica, node int32) string {
 	case PreferredNodes:
 		return fmt.Sprintf("%s prefers another node to %s", service.Name, name)
 	}
-	return fmt.Sprintf("%s is outside the primary's preferred domain, %s", name, List(service.Domains.PreferredPrimary))
+	return fmt.Sprintf("%s is outside the primary's preferred domain, %s", name, words.List(service.Domains.PreferredPrimary))
 }
 
 // Obstacles says why a replica has no node to go to.
@@ -100,7 +79,7 @@ func (o Obstacles) String() string {
 	var parts []string
 	for _, rule := range cluster.Rules() {
 		if n := o.Removed[rule]; n > 0 {
-			parts = append(parts, fmt.Sprintf("%s rules out %s", rule, Count(n, "node")))
+			parts = append(parts, fmt.Sprintf("%s rules out %s", rule, words.Count(n, "node")))
 		}
 	}
 	if o.Nearest == "" {
@@ -211,7 +190,7 @@ func (m *Model) describeLabels(replica int32) string {
 		if len(values) == 0 {
 			parts = append(parts, fmt.Sprintf("no node has the label %s%s", label, m.knownLabels()))
 		} else {
-			parts = append(parts, fmt.Sprintf("nodes have %s = %s", label, List(slices.Sorted(maps.Keys(values)))))
+			parts = append(parts, fmt.Sprintf("nodes have %s = %s", label, words.List(slices.Sorted(maps.Keys(values)))))
 		}
 	}
 	return fmt.Sprintf("the constraint is %s, and %s", m.Service(replica).Constraint, strings.Join(parts, "; "))
@@ -225,5 +204,5 @@ func (m *Model) knownLabels() string {
 	if len(names) == 0 {
 		return ""
 	}
-	return " (they have " + List(slices.Sorted(maps.Keys(names))) + ")"
+	return " (they have " + words.List(slices.Sorted(maps.Keys(names))) + ")"
 }

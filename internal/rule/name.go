@@ -3,6 +3,8 @@ package rule
 import (
 	"maps"
 	"slices"
+
+	"github.com/ballast/ballast/internal/words"
 )
 
 // NodeNames lists the names of some nodes.
@@ -27,9 +29,9 @@ func (m *Model) NameNodes(nodes []int32) string {
 		}
 	}
 	if len(nodes) > 3 {
-		return first.Name + " and " + Count(len(nodes)-1, "other node")
+		return first.Name + " and " + words.Count(len(nodes)-1, "other node")
 	}
-	return List(m.NodeNames(nodes))
+	return words.List(m.NodeNames(nodes))
 }
 
 func (m *Model) setsApart(nodes []int32, label, value string) bool {

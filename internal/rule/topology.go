@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Barred is the least breach of a hard topology rule that does not let some replica arrive where it
@@ -143,14 +144,14 @@ func (t *Topology) describe(verb string) string {
 	case t.Repels() && t.mutual:
 		text = fmt.Sprintf("have each replica alone in its %s", scope)
 	case t.Repels():
-		text = fmt.Sprintf("not share a %s with %s", scope, List(t.Avoid))
+		text = fmt.Sprintf("not share a %s with %s", scope, words.List(t.Avoid))
 	case len(t.Near) > 1:
-		text = fmt.Sprintf("share a %s with one of %s", scope, List(t.Near))
+		text = fmt.Sprintf("share a %s with one of %s", scope, words.List(t.Near))
 	default:
 		text = fmt.Sprintf("share a %s with %s", scope, t.Near[0])
 	}
 	if t.Name != "" {
 		text += " (" + t.Name + ")"
 	}
-	return List(t.Services) + " " + verb + " " + text
+	return words.List(t.Services) + " " + verb + " " + text
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Stdin is the argument that stands for standard input.
@@ -111,7 +111,7 @@ func (l *loader) merge(ctx context.Context) (*platform.Snapshot, error) {
 	first := l.first.Load()
 	if hasFile && (first != nil || m.Nameless) {
 		if gone := m.builder.Prune(*cmp.Or(first, &cluster.Roll{})); len(gone) > 0 {
-			m.Warnings = append(m.Warnings, "what the files say of "+rule.List(gone)+" is left out, as the cluster shows no such name now")
+			m.Warnings = append(m.Warnings, "what the files say of "+words.List(gone)+" is left out, as the cluster shows no such name now")
 		}
 	}
 	var err error

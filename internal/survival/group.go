@@ -6,6 +6,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // group is some nodes that share no workload with the others.
@@ -173,7 +174,7 @@ func (c *Checker) findGaps(g *group) {
 		}
 		protects = true
 		if s := &c.m.Cluster.Services[p.Service]; len(s.Unmodelled) > 0 && p.Index == 0 {
-			g.gaps = append(g.gaps, fmt.Sprintf("%s has a rule that Ballast cannot model: %s", s.Name, rule.List(s.Unmodelled)))
+			g.gaps = append(g.gaps, fmt.Sprintf("%s has a rule that Ballast cannot model: %s", s.Name, words.List(s.Unmodelled)))
 		} else if s.Incomplete != "" && p.Index == 0 {
 			g.gaps = append(g.gaps, fmt.Sprintf("the data on %s is incomplete: %s", s.Name, s.Incomplete))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ballast/ballast/internal/rule"
 	"github.com/ballast/ballast/internal/survival/packing"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Lack is something that a group is short of, however its replicas are moved.
@@ -161,7 +162,7 @@ func (c *Checker) lackOfReplicas(partition int32) (Lack, bool) {
 	if c.reserve == 1 {
 		needed = 2
 	}
-	text := fmt.Sprintf("%s has %s and needs %d", c.m.Name(p.First), rule.Count(h.members(), "replica"), needed)
+	text := fmt.Sprintf("%s has %s and needs %d", c.m.Name(p.First), words.Count(h.members(), "replica"), needed)
 	return Lack{Kind: LackReplicas, Text: text}, true
 }
 
@@ -217,7 +218,7 @@ func (c *Checker) lackOfNodes(partition int32) (Lack, bool) {
 		return Lack{}, false
 	}
 	if len(able)+len(small) < needs {
-		text := fmt.Sprintf("%s may run on %s and needs %d", name, rule.Count(len(able)+len(small), "node"), needs)
+		text := fmt.Sprintf("%s may run on %s and needs %d", name, words.Count(len(able)+len(small), "node"), needs)
 		return Lack{Kind: LackNodes, Text: text}, true
 	}
 	nearest := slices.MinFunc(small, func(a, b int32) int { return cmp.Compare(c.excess(size, c.limitOf(a)), c.excess(size, c.limitOf(b))) })
@@ -226,7 +227,7 @@ func (c *Checker) lackOfNodes(partition int32) (Lack, bool) {
 		d++
 	}
 	lack := Lack{Kind: LackSize, Metric: c.dims[d].metric, Amount: size[d] - limit[d]}
-	lack.Text = fmt.Sprintf("%s fits on %s and needs %d: %s is short of %s by %s even when empty", name, rule.Count(len(able), "node"),
+	lack.Text = fmt.Sprintf("%s fits on %s and needs %d: %s is short of %s by %s even when empty", name, words.Count(len(able), "node"),
 		needs, c.m.Cluster.Nodes[nearest].Name, c.m.Metrics[lack.Metric].Name, c.m.Format(lack.Metric, lack.Amount))
 	return lack, true
 }

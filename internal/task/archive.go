@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 // Archive is a folder with one for each run, which holds its logs.
@@ -57,10 +58,7 @@ func (a Archive) KeepSwept(ctx context.Context, busy func(run string) bool, log 
 		if err := a.sweep(time.Now(), logsKept, busy); err != nil {
 			log.Warn("old logs and folders of runs could not be removed", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Minute):
-		}
+		sleep.For(ctx, time.Minute)
 	}
 }
 

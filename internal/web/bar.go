@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/failover"
-	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // bar is one node at one time.
@@ -106,7 +106,7 @@ func (s *side) bar(on *board, node int32, scale float64) bar {
 	if limited {
 		b.Summary += " of " + s.Cluster.FormatAmount(metric, usable)
 	}
-	b.Summary += " in " + render.Count(len(s.held[node]), "replica")
+	b.Summary += " in " + words.Count(len(s.held[node]), "replica")
 	if room > 0 {
 		b.Summary += "; failover needs " + s.Cluster.FormatAmount(metric, room) + " more"
 		on.Drawn["room"] = true

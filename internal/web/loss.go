@@ -10,6 +10,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // lossView is what follows from the failure of some nodes, on each side of a scene.
@@ -84,7 +85,7 @@ func (s *scene) lossOf(node int32) *lossView {
 // loss takes a report for each side.
 func (s *scene) loss(reports ...*failover.LossReport) *lossView {
 	failed := reports[0].Failed
-	v := &lossView{Title: "If " + render.Count(len(failed), "node") + " fail"}
+	v := &lossView{Title: "If " + words.Count(len(failed), "node") + " fail"}
 	if len(failed) == 1 {
 		v.Title = "If " + render.Text(failed[0]) + " fails"
 	}

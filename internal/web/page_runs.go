@@ -13,6 +13,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // mostRows is how many runs or tasks a page lists.
@@ -54,9 +55,9 @@ func queuePage(v *visit) (*page, error) {
 		return withoutTasks("Queue", err)
 	}
 	body := &queueBody{Queue: q, Left: q.Counts.Queued, Tiles: []tile{
-		{"Queued", number(q.Counts.Queued), "ready to start"},
-		{"Running", number(q.Counts.Running), ""},
-		{"Pending", number(q.Counts.Pending), "waiting for other tasks"},
+		{"Queued", words.Number(q.Counts.Queued), "ready to start"},
+		{"Running", words.Number(q.Counts.Running), ""},
+		{"Pending", words.Number(q.Counts.Pending), "waiting for other tasks"},
 	}}
 	for _, w := range q.Waiting {
 		body.Left -= w.Count

@@ -10,6 +10,7 @@ import (
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/render"
 	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -242,15 +243,15 @@ func (s *scene) tiles() []tile {
 	var notUp []string
 	for state := cluster.Paused; state <= cluster.Down; state++ {
 		if states[state] > 0 {
-			notUp = append(notUp, fmt.Sprint(number(states[state]), " ", state))
+			notUp = append(notUp, fmt.Sprint(words.Number(states[state]), " ", state))
 		}
 	}
 	if incomplete > 0 {
-		notUp = append(notUp, number(incomplete)+" incomplete")
+		notUp = append(notUp, words.Number(incomplete)+" incomplete")
 	}
 	tiles := []tile{
-		{"Nodes", number(len(last.held)), cmp.Or(rule.List(notUp), "all up")},
-		{"Replicas", number(placed), "of " + render.Count(len(last.Cluster.Services), "service")},
+		{"Nodes", words.Number(len(last.held)), cmp.Or(words.List(notUp), "all up")},
+		{"Replicas", words.Number(placed), "of " + words.Count(len(last.Cluster.Services), "service")},
 	}
 	metrics, _ := head(s.metrics, mostMetrics)
 	for _, metric := range metrics {
@@ -260,8 +261,6 @@ func (s *scene) tiles() []tile {
 	}
 	return tiles
 }
-
-func number(n int) string { return new(cluster.Cluster).FormatAmount("", float64(n)) }
 
 // usage sums a metric up over the nodes that run.
 func (s *snapshot) usage(metric string) tile {

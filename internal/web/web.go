@@ -12,6 +12,7 @@ import (
 
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/render"
+	"github.com/ballast/ballast/internal/words"
 )
 
 var (
@@ -31,7 +32,7 @@ var (
 // templates parses on first use, so that commands which draw nothing start no slower.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"badge": render.Badge, "count": render.Count, "text": render.Text, "describe": control.Describe,
+		"badge": render.Badge, "count": words.Count, "text": render.Text, "describe": control.Describe,
 		"lasting": render.Lasting, "tally": render.Tally, "state": render.TaskState, "stateMark": stateMark, "sentence": render.Sentence,
 		"stamp": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	}).ParseFS(templateFiles, "templates/*.html"))

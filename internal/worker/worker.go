@@ -20,6 +20,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/host"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/task"
 )
 
@@ -144,10 +145,7 @@ func (w *Worker) converse(ctx context.Context) {
 			complained = err.Error()
 			w.Log.Warn("tasks are held up", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retry):
-		}
+		sleep.For(ctx, retry)
 		retry = min(2*retry, longestRetry)
 	}
 }

@@ -20,7 +20,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/sleep"
+	"github.com/ballast/ballast/internal/words"
 )
 
 const (
@@ -71,7 +72,7 @@ func kubeconfig(contextName string, opts platform.Options) (clientcmd.ClientConf
 		// The parser may quote the file, and so a credential.
 		return nil, fmt.Errorf("cannot read the kubeconfig %s; `kubectl config view` says why", strings.Join(paths, ", "))
 	}
-	contexts := rule.List(slices.Sorted(maps.Keys(config.Contexts)))
+	contexts := words.List(slices.Sorted(maps.Keys(config.Contexts)))
 	switch chosen := cmp.Or(contextName, config.CurrentContext); {
 	case config.Contexts[chosen] != nil:
 		return clientcmd.NewNonInteractiveClientConfig(*config, chosen, &clientcmd.ConfigOverrides{}, rules), nil
@@ -217,21 +218,12 @@ func persist(ctx context.Context, try func() error) error {
 	const tries = 8
 	err, wait := try(), 20*time.Millisecond
 	for range tries {
-		if !transient(err) || pause(ctx, wait) != nil {
+		if !transient(err) || !sleep.For(ctx, wait) {
 			break
 		}
 		err, wait = try(), 2*wait
 	}
 	return err
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 func podsPath(namespace string) string { return "api/v1/namespaces/" + namespace + "/pods" }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 const (
@@ -134,7 +136,7 @@ func (m *mirror) follow(ctx context.Context) error {
 func (m *mirror) persevere(ctx context.Context) {
 	for {
 		_ = m.follow(ctx)
-		if pause(ctx, time.Second) != nil {
+		if !sleep.For(ctx, time.Second) {
 			return
 		}
 		_ = m.relist(ctx) // whoever waits on the mirror has a deadline

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 const (
@@ -289,11 +289,11 @@ func (b *builder) remark() {
 	}
 	for _, why := range slices.Sorted(maps.Keys(staying)) {
 		names := slices.Compact(slices.Sorted(slices.Values(staying[why])))
-		b.Warnings = append(b.Warnings, fmt.Sprintf("a pod stays put if %s: %s", why, rule.List(names)))
+		b.Warnings = append(b.Warnings, fmt.Sprintf("a pod stays put if %s: %s", why, words.List(names)))
 	}
 	if len(clinging) > 0 {
 		b.Cluster.Caveats = append(b.Cluster.Caveats, "a pod that tolerates a failed node's taints is replaced only once someone deletes it or its Node: "+
-			rule.List(slices.Compact(slices.Sorted(slices.Values(clinging)))))
+			words.List(slices.Compact(slices.Sorted(slices.Values(clinging)))))
 	}
 	if attaches && !b.listed[kindCSINode] {
 		b.Cluster.Caveats = append(b.Cluster.Caveats, "no CSINodes were read, so limits on the volumes that a node can attach are not counted")

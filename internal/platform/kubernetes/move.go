@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -97,7 +98,7 @@ func (m *move) awaitChance(ctx context.Context, stale bool, deadline time.Time) 
 			return fmt.Errorf("gave up after %s: %s", m.patience.budget, why)
 		}
 		m.progress("waiting: " + why)
-		if stale = true; pause(ctx, wait) != nil {
+		if stale = true; !sleep.For(ctx, wait) {
 			return context.Cause(ctx)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 // tidyTime bounds what must be done even after an interrupt.
@@ -44,9 +45,10 @@ func (s *snare) register(ctx context.Context, victim *pod, progress func(string)
 	deadline := time.Now().Add(2 * lease)
 	for err = s.registry.hold(ctx, s.trap, e); errors.Is(err, errTaken) && time.Now().Before(deadline); {
 		progress("waiting: " + err.Error())
-		if err = pause(ctx, time.Second); err == nil {
-			err = s.registry.hold(ctx, s.trap, e)
+		if !sleep.For(ctx, time.Second) {
+			return context.Cause(ctx)
 		}
+		err = s.registry.hold(ctx, s.trap, e)
 	}
 	if err != nil {
 		return err
@@ -54,7 +56,7 @@ func (s *snare) register(ctx context.Context, victim *pod, progress func(string)
 	var renewing sync.WaitGroup
 	held, stop := context.WithCancel(context.WithoutCancel(ctx))
 	renewing.Go(func() {
-		for pause(held, lease/3) == nil {
+		for sleep.For(held, lease/3) {
 			_ = s.registry.hold(held, s.trap, e) // if it lapses, the move sees where the pod went
 		}
 	})
@@ -76,8 +78,8 @@ func (s *snare) probe(ctx context.Context, victim *pod) error {
 			return fmt.Errorf("the API server cannot reach Ballast at %s, so no pod can be steered, and none was evicted; "+
 				"set %s to a HOST:PORT of this machine that it can reach, or run Ballast in the cluster", s.hook.address, webhookVariable)
 		}
-		if err := pause(ctx, wait); err != nil {
-			return err
+		if !sleep.For(ctx, wait) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // privileges are needed for one purpose, each on a path and on everything below it.
@@ -45,7 +45,7 @@ func (l *live) checkAccess(ctx context.Context, needed privileges) error {
 		return nil
 	}
 	return fmt.Errorf("the token %s lacks %s, so %s; give %s on / to both the token and its user, and let no narrower entry take it away",
-		l.api.name, rule.List(lacking), needed.without, needed.role)
+		l.api.name, words.List(lacking), needed.without, needed.role)
 }
 
 func (p privileges) lacking(granted, acl row) []string {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // notableOverhead is the share of a node's memory from which its own use is worth a word. Ceph and
@@ -36,13 +36,13 @@ func (inv *inventory) caveatsOf(c *cluster.Cluster, opts platform.Options) []str
 		caveats = append(caveats, fmt.Sprintf("after a failure, someone must start by hand the guests outside HA: %d of %d", byHand, len(inv.guests)))
 	}
 	for _, why := range slices.Sorted(maps.Keys(tied)) {
-		caveats = append(caveats, fmt.Sprintf("tied to one node by %s: %s", why, rule.List(tied[why])))
+		caveats = append(caveats, fmt.Sprintf("tied to one node by %s: %s", why, words.List(tied[why])))
 	}
 	if asUsed > 0 {
 		caveats = append(caveats, fmt.Sprintf("running containers (%d) count the memory that they use now, and may grow to their limits", asUsed))
 	}
 	if hungry := inv.hungryNodes(); len(hungry) > 0 {
-		caveats = append(caveats, "much memory is set aside for the own use of "+rule.List(hungry)+"; if that is a cache that would shrink, give a smaller `reserved` in a file")
+		caveats = append(caveats, "much memory is set aside for the own use of "+words.List(hungry)+"; if that is a cache that would shrink, give a smaller `reserved` in a file")
 	}
 	return caveats
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -59,10 +60,8 @@ func (t *trip) poll(ctx context.Context, look look) error {
 			status = seen.status
 			t.progress(status)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			return t.unfinished(context.Cause(ctx))
-		case <-time.After(pause):
 		}
 	}
 }

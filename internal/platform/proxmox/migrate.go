@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -152,9 +152,9 @@ func (t *trip) prepareVM(ctx context.Context, form url.Values) error {
 	}
 	switch {
 	case len(devices) > 0:
-		return fmt.Errorf("it uses %s on %s", rule.List(devices), t.step.From)
+		return fmt.Errorf("it uses %s on %s", words.List(devices), t.step.From)
 	case len(objections) > 0:
-		return fmt.Errorf("%s is not allowed by Proxmox: %s", t.step.To, rule.List(objections))
+		return fmt.Errorf("%s is not allowed by Proxmox: %s", t.step.To, words.List(objections))
 	case !check.flag("running"):
 		return nil
 	}

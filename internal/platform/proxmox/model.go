@@ -11,7 +11,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 const (
@@ -291,7 +291,7 @@ func (inv *inventory) stayers() []string {
 		warnings = append(warnings, "no guest is moved while the cluster has no quorum")
 	}
 	for _, why := range slices.Sorted(maps.Keys(names)) {
-		warnings = append(warnings, fmt.Sprintf("not moved while %s: %s", why, rule.List(names[why])))
+		warnings = append(warnings, fmt.Sprintf("not moved while %s: %s", why, words.List(names[why])))
 	}
 	return warnings
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // nodeType is what each node of a type starts as.
@@ -51,7 +51,7 @@ func (r *reader) warnOfUnusedTypes(types []nodeType) {
 		}
 	}
 	if len(names) > 0 {
-		r.warnf("the capacities and properties of %s are not used, as their file lists no nodes", rule.List(names))
+		r.warnf("the capacities and properties of %s are not used, as their file lists no nodes", words.List(names))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/internal/rule"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // The metrics by which Service Fabric places the packages whose resources it governs.
@@ -59,7 +59,7 @@ func (r *reader) readApplications() {
 		r.caveatf("manifests give the default loads of services, not those that they report when running")
 	}
 	if len(missing) > 0 {
-		r.caveatf("any loads and rules in the service manifests of %s are left out, as those were not given", rule.List(missing))
+		r.caveatf("any loads and rules in the service manifests of %s are left out, as those were not given", words.List(missing))
 	}
 }
 
