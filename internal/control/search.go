@@ -35,6 +35,9 @@ type Search struct {
 func (s *Search) Run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if s.stop.Err() != nil {
+		cancel()
+	}
 	defer context.AfterFunc(s.stop, cancel)()
 	s.plan, s.err = plan.Make(ctx, s.cluster, s.options)
 }

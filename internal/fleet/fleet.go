@@ -11,6 +11,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,7 +78,7 @@ type Stored struct {
 }
 
 // Read reads a fleet's records.
-func Read(ctx context.Context, s *store.Store) (stored Stored, err error) {
+func Read(ctx context.Context, s store.Reader) (stored Stored, err error) {
 	if stored.nodes, err = store.Load[nodeRecord](ctx, s, nodesPrefix); err != nil {
 		return stored, err
 	}
@@ -199,7 +201,8 @@ func (f *Fleet) Poll(now time.Time) (control.Change, []control.Ending) {
 	f.watchNodes(now)
 	f.storeTimeout(now)
 	var endings []control.Ending
-	for id, flight := range f.flights {
+	for _, id := range slices.Sorted(maps.Keys(f.flights)) {
+		flight := f.flights[id]
 		if over, failure := f.follow(now, flight); over {
 			final := !flight.Live || f.services[flight.Step.Service] == nil // see undo
 			endings = append(endings, control.Ending{ID: id, Failure: failure, Final: final})
@@ -208,11 +211,11 @@ func (f *Fleet) Poll(now time.Time) (control.Change, []control.Ending) {
 		}
 		f.batch.Mark()
 	}
-	for p := range f.unsettled {
+	for _, p := range slices.SortedFunc(maps.Keys(f.unsettled), (*partition).compare) {
 		f.settle(now, p)
 	}
 	clear(f.unsettled)
-	for s := range f.updating {
+	for _, s := range slices.SortedFunc(maps.Keys(f.updating), (*service).compare) {
 		f.update(s)
 	}
 	clear(f.updating)

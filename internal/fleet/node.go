@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -163,8 +164,8 @@ func (f *Fleet) Remove(now time.Time, name string) error {
 	if !n.Down && len(n.replicas) > 0 {
 		return refuse("%s still runs replicas; drain it first", name)
 	}
-	for _, r := range n.replicas {
-		f.deleteReplica(r)
+	for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
+		f.deleteReplica(n.replicas[id])
 	}
 	f.revoke(n)
 	n.Down = true // for the flights that name it
@@ -179,8 +180,7 @@ func (f *Fleet) watchNodes(now time.Time) {
 	// While this server was stalled it could hear nobody, which says nothing about the nodes.
 	stalled := now.Sub(f.polled) > f.pace.RefreshGap+f.Hold()
 	f.polled = now
-	var silent []string
-	for _, n := range f.nodes {
+	for _, n := range f.currentShape().nodes {
 		if stalled {
 			n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout/2))
 		}
@@ -191,16 +191,11 @@ func (f *Fleet) watchNodes(now time.Time) {
 			f.unsettle(n)
 		}
 		if !n.Down && !n.Quarantined && now.After(n.deadline) {
-			silent = append(silent, n.Name)
+			n.Down = true
+			f.forgetState(n)
+			f.saveNode(n)
+			f.note(now, "%s is down: its agent has not reported for %s", n.Name, f.pace.NodeTimeout)
 		}
-	}
-	slices.Sort(silent)
-	for _, name := range silent {
-		n := f.nodes[name]
-		n.Down = true
-		f.forgetState(n)
-		f.saveNode(n)
-		f.note(now, "%s is down: its agent has not reported for %s", name, f.pace.NodeTimeout)
 	}
 }
 

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -67,6 +68,10 @@ func (f *Fleet) partition(key partitionKey) *partition {
 		f.partitions[key] = &partition{partitionKey: key}
 	}
 	return f.partitions[key]
+}
+
+func (p *partition) compare(q *partition) int {
+	return cmp.Or(cmp.Compare(p.service, q.service), cmp.Compare(p.index, q.index))
 }
 
 func (p *partition) find(test func(*replica) bool) *replica {

@@ -27,6 +27,8 @@ type service struct {
 	placed *cluster.Service
 }
 
+func (s *service) compare(t *service) int { return cmp.Compare(s.Name, t.Name) }
+
 func (f *Fleet) setService(spec *cluster.Service, byteMetrics map[string]bool, file []byte) *service {
 	process, _ := json.Marshal(spec.Process) // strings and numbers cannot fail
 	sum := sha256.Sum256(process)

@@ -28,7 +28,7 @@ func (f *Fleet) currentShape() *shape {
 	}
 	sh := &shape{
 		nodes:       slices.SortedFunc(maps.Values(f.nodes), func(a, b *node) int { return cmp.Compare(a.Name, b.Name) }),
-		services:    slices.SortedFunc(maps.Values(f.services), func(a, b *service) int { return cmp.Compare(a.Name, b.Name) }),
+		services:    slices.SortedFunc(maps.Values(f.services), (*service).compare),
 		metrics:     map[string]bool{cluster.Memory: true, api.CPU: true},
 		byteMetrics: map[string]bool{cluster.Memory: true}, unlimited: map[string]cluster.MetricSettings{},
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -229,15 +230,18 @@ func (g *Grid) watchAgents(now time.Time) {
 	// While this server was stalled it could hear nobody, which says nothing about the nodes.
 	stall := now.Sub(cmp.Or(g.watched, now)) - turnEvery
 	g.watched = now
-	for name, a := range g.agents {
+	for _, name := range slices.Sorted(maps.Keys(g.agents)) {
+		a := g.agents[name]
 		if stall > callBack/2 {
 			a.expected, a.deadline = a.expected.Add(stall), a.deadline.Add(stall)
 		}
 		if a.responsive && (now.After(a.expected) || now.After(a.deadline)) {
 			a.responsive = false
 			g.describe(name)
-			for id := range a.unsent {
-				g.d.Withdraw(id, now)
+			for _, job := range g.d.Jobs(name) {
+				if a.unsent[job.AttemptID] {
+					g.d.Withdraw(job.AttemptID, now)
+				}
 			}
 			clear(a.unsent)
 		}

@@ -10,11 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/internal/store"
 	"github.com/ballast/ballast/internal/task"
 	"github.com/ballast/ballast/internal/tuning"
@@ -32,8 +32,9 @@ type Cluster interface {
 
 // Config is what a grid runs on.
 type Config struct {
-	Store   *store.Store
-	Term    *store.Term
+	Sched   sched.Scheduler
+	Store   store.Reader
+	Term    store.Writer
 	Cluster Cluster
 	// Runner, if set, carries out attempts in place of agents.
 	Runner task.Runner
@@ -69,9 +70,9 @@ func refuse(kind error, format string, args ...any) error {
 // Grid lasts for one term. It is safe for concurrent use.
 type Grid struct {
 	Config
-	ctx      context.Context
-	requests chan *request
-	work     sync.WaitGroup
+	ctx  context.Context
+	work sched.Group
+	inbox
 
 	// The rest belongs to the loop.
 	d        *dispatch.Dispatcher
@@ -88,24 +89,13 @@ type Grid struct {
 	watched, trimmed, aged time.Time
 }
 
-// request is a change, a reading of what is stored after it, or both.
-type request struct {
-	change, read func(now time.Time) error
-	err          error
-	done         chan struct{}
-}
-
-const (
-	// turnEvery is how soon the grid follows a change in the cluster, or the passing of time.
-	turnEvery = 100 * time.Millisecond
-	// mostPerTurn keeps a flood of requests from putting off their own answers.
-	mostPerTurn = 256
-)
+// turnEvery is how soon the grid follows a change in the cluster, or the passing of time.
+const turnEvery = 100 * time.Millisecond
 
 // Open reads the grid from the store.
 func Open(cfg Config) (*Grid, error) {
 	g := &Grid{
-		Config: cfg, ctx: cfg.Term.Context(), requests: make(chan *request), d: dispatch.New(),
+		Config: cfg, ctx: cfg.Term.Context(), work: cfg.Sched.NewGroup(), inbox: inbox{arrived: make(chan struct{}, 1)}, d: dispatch.New(),
 		runs: map[string]*run{}, agents: map[string]*agent{}, errands: map[dispatch.AttemptID]func(){},
 	}
 	return g, g.load()
@@ -114,33 +104,16 @@ func Open(cfg Config) (*Grid, error) {
 // Run dispatches until the term ends.
 func (g *Grid) Run() {
 	defer g.work.Wait()
-	ticks := time.NewTicker(turnEvery)
-	defer ticks.Stop()
+	defer g.close()
 	g.adoptErrands()
-	for g.ctx.Err() == nil {
-		var requests []*request
-		select {
-		case <-g.ctx.Done():
-		case <-ticks.C:
-			g.keepHouse(time.Now())
-		case first := <-g.requests:
-			requests = g.gather(first)
+	for next := g.Sched.Now().Add(turnEvery); g.ctx.Err() == nil; {
+		g.Sched.Await(next.Sub(g.Sched.Now()), g.arrived, g.ctx.Done())
+		if now := g.Sched.Now(); !now.Before(next) {
+			g.keepHouse(now)
+			next = now.Add(turnEvery)
 		}
-		g.turn(requests)
+		g.turn(g.take())
 	}
-}
-
-func (g *Grid) gather(first *request) []*request {
-	requests := []*request{first}
-	for len(requests) < mostPerTurn {
-		select {
-		case r := <-g.requests:
-			requests = append(requests, r)
-		default:
-			return requests
-		}
-	}
-	return requests
 }
 
 func (g *Grid) keepHouse(now time.Time) {
@@ -150,7 +123,7 @@ func (g *Grid) keepHouse(now time.Time) {
 }
 
 func (g *Grid) turn(requests []*request) {
-	now := time.Now()
+	now := g.Sched.Now()
 	for _, r := range requests {
 		if r.change != nil {
 			r.err = r.change(now)
@@ -199,25 +172,4 @@ func (g *Grid) carryOut(c *dispatch.Changes) {
 			g.agents[a.Node].wake()
 		}
 	}
-}
-
-// do has the loop make a change, store it, and then read. Either function may be nil.
-func (g *Grid) do(change, read func(now time.Time) error) error {
-	r := &request{change: change, read: read, done: make(chan struct{})}
-	select {
-	case g.requests <- r:
-		<-r.done
-		return r.err
-	case <-g.ctx.Done():
-		return ErrStopped
-	}
-}
-
-// ask is [Grid.do] with a result.
-func ask[T any](g *Grid, change func(now time.Time) error, read func(now time.Time) (T, error)) (result T, err error) {
-	err = g.do(change, func(now time.Time) (err error) {
-		result, err = read(now)
-		return err
-	})
-	return result, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/internal/store"
 	"github.com/ballast/ballast/internal/task"
 )
@@ -30,6 +31,7 @@ func (twoNodes) Snapshot() *cluster.Cluster {
 type rig struct {
 	*Grid
 	t      *testing.T
+	store  *store.Store
 	config Config
 	resign func()
 }
@@ -38,8 +40,8 @@ func newRig(t *testing.T, runner task.Runner) *rig {
 	t.Helper()
 	t.Parallel()
 	s, err := store.Open(t.Context(), store.Config{}, t.TempDir())
-	r := &rig{t: t, resign: func() {}, config: Config{
-		Store: s, Cluster: twoNodes{}, Runner: runner, Archive: task.Archive(t.TempDir()), Log: slog.New(slog.DiscardHandler),
+	r := &rig{t: t, store: s, resign: func() {}, config: Config{
+		Sched: sched.System{}, Store: s, Cluster: twoNodes{}, Runner: runner, Archive: task.Archive(t.TempDir()), Log: slog.New(slog.DiscardHandler),
 	}}
 	r.must(err)
 	t.Cleanup(func() {
@@ -60,7 +62,7 @@ func (r *rig) must(err error) {
 func (r *rig) newLeader() {
 	r.t.Helper()
 	r.resign()
-	term, err := r.config.Store.Campaign(context.Background(), store.Leader{ID: "x"})
+	term, err := r.store.Campaign(context.Background(), store.Leader{ID: "x"})
 	r.must(err)
 	r.config.Term = term
 	r.Grid, err = Open(r.config)

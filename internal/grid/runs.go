@@ -100,18 +100,6 @@ func (g *Grid) Progress(ctx context.Context, id string, wait time.Duration) (*ap
 	})
 }
 
-// await reports whether a signal came in time.
-func (g *Grid) await(ctx context.Context, signal <-chan struct{}, wait time.Duration) bool {
-	select {
-	case <-signal:
-		return true
-	case <-time.After(wait):
-	case <-ctx.Done():
-	case <-g.ctx.Done():
-	}
-	return false
-}
-
 // Queue lists the head of the queue.
 func (g *Grid) Queue(limit int) (*api.Queue, error) {
 	return ask(g, nil, func(now time.Time) (*api.Queue, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/internal/share"
 )
 
@@ -150,7 +151,7 @@ func (g *Grid) prove(began time.Time) {
 		return
 	}
 	q := share.Ask(g.snapshot, g.rooms, g.d)
-	ctx, cancel := context.WithTimeout(g.ctx, proofTime)
+	ctx, cancel := sched.WithTimeout(g.ctx, g.Sched, proofTime)
 	this := &proof{cancel}
 	g.proof = this
 	whileCurrent := func(change func(now time.Time)) {
@@ -164,7 +165,7 @@ func (g *Grid) prove(began time.Time) {
 	g.work.Go(func() {
 		defer cancel()
 		q.Reserve(ctx, func(reserves []dispatch.Load) {
-			time.AfterFunc(refineTime, cancel)
+			g.Sched.AfterFunc(refineTime, cancel)
 			whileCurrent(func(time.Time) { g.adopt(q, reserves) })
 		})
 		whileCurrent(func(now time.Time) { g.proof, g.proved, g.provedIn = nil, now, now.Sub(began) })

@@ -190,10 +190,10 @@ func (g *Grid) load() error {
 	records, err := store.Load[agentRecord](g.ctx, g.Store, agentsPrefix)
 	for _, record := range records {
 		// The last leader may have granted a lease just before it went.
-		g.agents[record.Name] = &agent{agentRecord: *record, deadline: time.Now().Add(record.Lease)}
+		g.agents[record.Name] = &agent{agentRecord: *record, deadline: g.Sched.Now().Add(record.Lease)}
 	}
 	if err == nil && g.open > 0 {
-		g.followCluster(time.Now())
+		g.followCluster(g.Sched.Now())
 		g.tasksChanged = true
 		g.occupy()
 	}
@@ -229,7 +229,7 @@ func (g *Grid) loadRuns() error {
 		g.runs[id], saved = newRun(w, texts[id]), append(saved, dispatch.Saved{Workflow: w, Records: records[id]})
 		g.runs[id].weight = max(g.runs[id].weight, len(records[id]))
 	}
-	if err := g.d.Restore(saved, time.Now()); err != nil {
+	if err := g.d.Restore(saved, g.Sched.Now()); err != nil {
 		return err
 	}
 	for _, s := range g.d.Runs() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -18,7 +19,7 @@ type outlook struct {
 
 // foresee plans some phases, and checks where they lead. The reserve is held to what the nodes
 // could give, so that a cluster of one node still takes the services that fit.
-func foresee(ctx context.Context, c *cluster.Cluster, phases ...plan.Phase) (o outlook, err error) {
+func (l *leader) foresee(ctx context.Context, c *cluster.Cluster, phases ...plan.Phase) (o outlook, err error) {
 	view, alive := *c, 0
 	for i := range c.Nodes {
 		if c.Nodes[i].State != cluster.Down {
@@ -26,12 +27,12 @@ func foresee(ctx context.Context, c *cluster.Cluster, phases ...plan.Phase) (o o
 		}
 	}
 	view.Settings.Reserve = new(min(c.Settings.FailuresToSurvive(), max(alive-1, 0)))
-	planning, cancel := context.WithTimeout(ctx, checkTime)
+	planning, cancel := sched.WithTimeout(ctx, l.sched, checkTime)
 	defer cancel()
 	if o.plan, err = plan.Make(planning, &view, plan.Options{Phases: append([]plan.Phase{}, phases...)}); err != nil {
 		return o, err
 	}
-	checking, cancel := context.WithTimeout(ctx, checkTime)
+	checking, cancel := sched.WithTimeout(ctx, l.sched, checkTime)
 	defer cancel()
 	if o.report, err = failover.Check(checking, o.plan.After, failover.Options{}); err != nil {
 		return o, err
@@ -52,14 +53,14 @@ func trusting(c *cluster.Cluster) *cluster.Cluster {
 
 // reserveCost says how a change would cost the reserve, or nothing if it would not. A group of nodes
 // that failed before cannot lose it. The warnings are for a change that goes ahead.
-func reserveCost(ctx context.Context, before *cluster.Cluster, after outlook, phases ...plan.Phase) (cost string, warnings []string, err error) {
+func (l *leader) reserveCost(ctx context.Context, before *cluster.Cluster, after outlook, phases ...plan.Phase) (cost string, warnings []string, err error) {
 	switch after.report.Verdict {
 	case failover.Survives:
 		return "", nil, nil
 	case failover.Unknown:
 		return "", []string{"whether the failover reserve is kept could not be decided: " + reasonOf(&after.report.Outcome)}, nil
 	}
-	was, err := foresee(ctx, before, phases...)
+	was, err := l.foresee(ctx, before, phases...)
 	if err != nil {
 		return "", nil, err
 	}
@@ -80,16 +81,16 @@ func reserveCost(ctx context.Context, before *cluster.Cluster, after outlook, ph
 }
 
 // admit judges a change to services, and returns its warnings.
-func admit(ctx context.Context, before, after *cluster.Cluster, force bool) ([]string, error) {
+func (l *leader) admit(ctx context.Context, before, after *cluster.Cluster, force bool) ([]string, error) {
 	if !slices.ContainsFunc(after.Nodes, func(n cluster.Node) bool { return n.State != cluster.Down }) {
 		return []string{"no node is up, so nothing runs yet"}, nil
 	}
 	phases := []plan.Phase{plan.PhasePlace, plan.PhaseRepair, plan.PhaseFailover}
-	o, err := foresee(ctx, trusting(after), phases...)
+	o, err := l.foresee(ctx, trusting(after), phases...)
 	if err != nil {
 		return nil, err
 	}
-	cost, warnings, err := reserveCost(ctx, trusting(before), o, phases...)
+	cost, warnings, err := l.reserveCost(ctx, trusting(before), o, phases...)
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (l *leader) approve(ctx context.Context, approval *api.Approval) (*api.Appl
 		return nil, err
 	}
 	result := applied()
-	if result.Warnings, err = recheck(ctx, before, steps, approval.Force); err != nil {
+	if result.Warnings, err = l.recheck(ctx, before, steps, approval.Force); err != nil {
 		return nil, err
 	}
 	for i := range steps {
@@ -47,16 +47,16 @@ func (l *leader) approve(ctx context.Context, approval *api.Approval) (*api.Appl
 }
 
 // recheck also looks at the reserve, which a whole plan keeps and a part of it may not.
-func recheck(ctx context.Context, before *cluster.Cluster, steps []plan.Step, force bool) ([]string, error) {
+func (l *leader) recheck(ctx context.Context, before *cluster.Cluster, steps []plan.Step, force bool) ([]string, error) {
 	after, err := plan.Replay(before, steps)
 	if err != nil {
 		return nil, huma.Error409Conflict("this needs an earlier step, or no longer suits the cluster: " + err.Error())
 	}
-	o, err := foresee(ctx, after)
+	o, err := l.foresee(ctx, after)
 	if err != nil {
 		return nil, err
 	}
-	cost, warnings, err := reserveCost(ctx, before, o)
+	cost, warnings, err := l.reserveCost(ctx, before, o)
 	if cost != "" && !force && slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Phase == plan.PhaseBalance }) {
 		return nil, needsForce("without the rest of its plan, this would cost the failover reserve: %s", cost)
 	}

@@ -33,10 +33,10 @@ type history struct {
 	floor uint64
 }
 
-func loadHistory(ctx context.Context, s *Server, batch *store.Batch) (*history, error) {
+func loadHistory(ctx context.Context, s *Server, from store.Reader, batch *store.Batch) (*history, error) {
 	h := &history{server: s, batch: batch}
 	for _, prefix := range []string{historyPrefix, flightsPrefix} {
-		entries, err := store.Load[control.Entry](ctx, s.store, prefix)
+		entries, err := store.Load[control.Entry](ctx, from, prefix)
 		if err != nil {
 			return nil, err
 		}

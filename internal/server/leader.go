@@ -11,6 +11,7 @@ import (
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/fleet"
 	"github.com/ballast/ballast/internal/grid"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/internal/store"
 )
 
@@ -39,13 +40,15 @@ func (a agents) waiting() string {
 // leader is a server's state for one term. All of it comes from the store, and goes with the term.
 type leader struct {
 	server *Server
-	term   *store.Term
+	sched  sched.Scheduler
+	store  store.Reader
+	term   store.Writer
 	// work holds the goroutines that must end before the next term begins.
-	work sync.WaitGroup
+	work sched.Group
 	// admin is held from judging an operator's change, which takes a search, until it is made.
-	admin sync.Mutex
+	admin sync.Locker
 	// preview is held for a search that a reader asks for, so that readers take one core at most.
-	preview sync.Mutex
+	preview sync.Locker
 	// backend is one of these two.
 	fleet  *fleet.Fleet
 	remote *remote
@@ -53,7 +56,7 @@ type leader struct {
 	grid *grid.Grid
 
 	// The rest is used only within do.
-	mu      sync.Mutex
+	mu      sync.Locker
 	batch   store.Batch
 	history *history
 	loop    *control.Loop
@@ -76,15 +79,33 @@ type nodeState struct {
 
 // lead runs a term, and returns why it ended.
 func (s *Server) lead(term *store.Term) error {
-	ctx := term.Context()
-	l := &leader{server: s, term: term, states: map[string]cluster.NodeState{}}
-	if err := l.load(ctx); err != nil {
+	l, err := s.newLeader(sched.System{}, s.store, term)
+	if err == nil {
+		err = l.loadSecrets()
+	}
+	if err != nil {
 		return err
 	}
-	if err := l.openGrid(); err != nil {
-		return err
+	l.run()
+	return context.Cause(term.Context())
+}
+
+// newLeader takes over from what is stored.
+func (s *Server) newLeader(on sched.Scheduler, from store.Reader, term store.Writer) (*leader, error) {
+	l := &leader{
+		server: s, sched: on, store: from, term: term, states: map[string]cluster.NodeState{},
+		work: on.NewGroup(), admin: on.NewLock(), preview: on.NewLock(), mu: on.NewLock(),
 	}
-	s.leading.Store(l)
+	if err := l.load(term.Context()); err != nil {
+		return nil, err
+	}
+	return l, l.openGrid()
+}
+
+// run leads until the term ends.
+func (l *leader) run() {
+	ctx := l.term.Context()
+	l.server.leading.Store(l)
 	if l.grid != nil {
 		l.work.Go(l.grid.Run)
 	}
@@ -92,29 +113,34 @@ func (s *Server) lead(term *store.Term) error {
 	if l.remote != nil {
 		l.work.Go(func() { l.remote.run(ctx) })
 	}
-	for term.Valid() {
-		sleep(ctx, l.tick(ctx))
+	for l.term.Valid() {
+		sched.Sleep(ctx, l.sched, l.tick(ctx))
 	}
-	s.leading.Store(nil)
+	l.server.leading.Store(nil)
 	l.work.Wait()
-	return context.Cause(ctx)
+}
+
+// loadSecrets makes them if this is the first leader.
+func (l *leader) loadSecrets() error {
+	keys := &secrets{}
+	found, err := l.store.Get(l.term.Context(), secretsKey, keys)
+	if err == nil && !found {
+		if keys, err = newSecrets(); err == nil {
+			l.batch.Put(secretsKey, keys)
+			err = l.term.Commit(&l.batch)
+		}
+	}
+	if err == nil {
+		l.server.useSecrets(keys, func(failure error) { err = failure })
+	}
+	return err
 }
 
 func (l *leader) load(ctx context.Context) error {
-	s := l.server
-	keys := &secrets{}
-	found, err := s.store.Get(ctx, secretsKey, keys)
-	if err == nil && !found {
-		keys, err = newSecrets()
-		l.batch.Put(secretsKey, keys)
-	}
-	if err != nil {
+	if _, err := l.store.Get(ctx, settingsKey, &l.settings.changed); err != nil {
 		return err
 	}
-	if _, err := s.store.Get(ctx, settingsKey, &l.settings.changed); err != nil {
-		return err
-	}
-	states, err := store.Load[nodeState](ctx, s.store, statesPrefix)
+	states, err := store.Load[nodeState](ctx, l.store, statesPrefix)
 	if err != nil {
 		return err
 	}
@@ -123,19 +149,15 @@ func (l *leader) load(ctx context.Context) error {
 			l.states[state.Node] = cluster.Draining
 		}
 	}
-	if l.history, err = loadHistory(ctx, s, &l.batch); err != nil {
+	if l.history, err = loadHistory(ctx, l.server, l.store, &l.batch); err != nil {
 		return err
 	}
 	if err := l.loadBackend(ctx); err != nil {
 		return err
 	}
 	l.loop = control.New(l, l.history, l.history.entries)
-	l.history.note(time.Now(), control.KindServer, "%s leads", s.self.URL)
-	if err := l.term.Commit(&l.batch); err != nil {
-		return err
-	}
-	s.useSecrets(keys, func(failure error) { err = failure })
-	return err
+	l.history.note(l.sched.Now(), control.KindServer, "%s leads", l.server.self.URL)
+	return l.term.Commit(&l.batch)
 }
 
 func (l *leader) loadBackend(ctx context.Context) error {
@@ -147,7 +169,7 @@ func (l *leader) loadBackend(ctx context.Context) error {
 		l.backend = l.remote
 		return nil
 	}
-	stored, err := fleet.Read(ctx, l.server.store)
+	stored, err := fleet.Read(ctx, l.store)
 	if err != nil {
 		return err
 	}
@@ -155,7 +177,7 @@ func (l *leader) loadBackend(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.fleet, err = fleet.New(time.Now(), stored, l.history.flights(), own.Loop.Pace(), &l.batch, l.history)
+	l.fleet, err = fleet.New(l.sched.Now(), stored, l.history.flights(), own.Loop.Pace(), &l.batch, l.history)
 	l.backend = agents{l.fleet}
 	return err
 }
@@ -166,7 +188,7 @@ const sourceKey = "source"
 // claimStore keeps leave to act on one cluster from being taken for leave to act on another.
 func (l *leader) claimStore(ctx context.Context) error {
 	var source string
-	found, err := l.server.store.Get(ctx, sourceKey, &source)
+	found, err := l.store.Get(ctx, sourceKey, &source)
 	switch {
 	case err != nil:
 		return err
@@ -180,7 +202,7 @@ func (l *leader) claimStore(ctx context.Context) error {
 		delete(l.settings.changed, "loop.mode")
 		l.batch.Put(settingsKey, l.settings.changed)
 		l.batch.Put(sourceKey, l.server.Source)
-		l.history.note(time.Now(), control.KindSettings, "unset loop.mode, as the source was %s and is now %s", source, l.server.Source)
+		l.history.note(l.sched.Now(), control.KindSettings, "unset loop.mode, as the source was %s and is now %s", source, l.server.Source)
 	}
 	return nil
 }
@@ -199,7 +221,7 @@ func (l *leader) do(work func(now time.Time) error) error {
 			l.term.Resign() // a panic, which may have left the state half changed
 		}
 	}()
-	err := work(time.Now())
+	err := work(l.sched.Now())
 	finished = true
 	if l.term.Commit(&l.batch) != nil || !l.term.Valid() {
 		return errNoLeader
@@ -225,11 +247,11 @@ func (l *leader) tick(ctx context.Context) (gap time.Duration) {
 }
 
 func (l *leader) search(ctx context.Context, search *control.Search) {
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, search.Limit)
+	began := l.sched.Now()
+	ctx, cancel := sched.WithTimeout(ctx, l.sched, search.Limit)
 	defer cancel()
 	search.Run(ctx)
-	l.server.metrics.searched(search.Phase, time.Since(began))
+	l.server.metrics.searched(search.Phase, l.sched.Now().Sub(began))
 	_ = l.do(func(now time.Time) error {
 		l.loop.Adopt(now, search)
 		return nil

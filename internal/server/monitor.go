@@ -11,6 +11,7 @@ import (
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -67,7 +68,7 @@ func (l *leader) watch(ctx context.Context) {
 	const glance = 50 * time.Millisecond
 	var ended, yielding time.Time
 	var took time.Duration
-	for ; ctx.Err() == nil; sleep(ctx, glance) {
+	for ; ctx.Err() == nil; sched.Sleep(ctx, l.sched, glance) {
 		a, _ := ask(l, func(now time.Time) (*assessment, error) { // it fails only with the term
 			wait := [...]time.Duration{control.LoadsChanged: max(restFactor*took, time.Second), control.Moved: 2 * took, control.Reshaped: took}
 			if l.latest != nil && l.unchecked == control.Unchanged || now.Sub(ended) < wait[l.unchecked] || l.backend.waiting() != "" {
@@ -82,8 +83,9 @@ func (l *leader) watch(ctx context.Context) {
 		if a == nil {
 			continue
 		}
-		a.make(ctx)
-		ended, took = time.Now(), time.Since(a.time)
+		l.assess(ctx, a)
+		ended = l.sched.Now()
+		took = ended.Sub(a.time)
 		_ = l.do(func(now time.Time) error {
 			l.keep(now, a)
 			return nil
@@ -91,11 +93,11 @@ func (l *leader) watch(ctx context.Context) {
 	}
 }
 
-func (a *assessment) make(ctx context.Context) {
+func (l *leader) assess(ctx context.Context, a *assessment) {
 	if len(a.cluster.Nodes) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	ctx, cancel := sched.WithTimeout(ctx, l.sched, checkTime)
 	defer cancel()
 	a.report, a.standing, a.err = control.Assess(ctx, a.cluster)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -26,7 +27,7 @@ func nodeIndex(c *cluster.Cluster, name string) (int, error) {
 // catchUp waits until the snapshot is fit to plan for, which a new leader's is not at first.
 func (l *leader) catchUp(ctx context.Context) error {
 	const glance = 20 * time.Millisecond
-	for ; ctx.Err() == nil; sleep(ctx, glance) {
+	for ; ctx.Err() == nil; sched.Sleep(ctx, l.sched, glance) {
 		waiting, err := ask(l, func(time.Time) (string, error) { return l.backend.waiting(), nil })
 		switch {
 		case err != nil || waiting == "":
@@ -55,11 +56,11 @@ func (l *leader) previewDrain(ctx context.Context, name string) (*api.Drain, err
 	after.Nodes = slices.Clone(before.Nodes)
 	after.Nodes[i].State = max(after.Nodes[i].State, cluster.Draining)
 	phases := []plan.Phase{plan.PhasePlace, plan.PhaseRepair}
-	o, err := foresee(ctx, &after, phases...)
+	o, err := l.foresee(ctx, &after, phases...)
 	if err != nil {
 		return nil, err
 	}
-	_, warnings, err := reserveCost(ctx, before, o, phases...)
+	_, warnings, err := l.reserveCost(ctx, before, o, phases...)
 	drain := &api.Drain{Steps: o.plan.Steps, Stuck: []string{}, Warnings: append([]string{}, warnings...)}
 	for _, v := range o.plan.Violations {
 		if v.Rule == cluster.RuleNodeState && strings.HasPrefix(v.Reason, name+" ") {
@@ -155,11 +156,7 @@ func (l *leader) sync(ctx context.Context, name string, report *api.Report) (*ap
 		return nil, invalid(err)
 	}
 	if revised != nil {
-		select {
-		case <-revised:
-		case <-time.After(hold):
-		case <-l.term.Context().Done():
-		case <-ctx.Done():
+		if l.sched.Await(hold, ctx.Done(), revised, l.term.Context().Done()) {
 			return nil, errNoLeader
 		}
 	}

@@ -362,13 +362,13 @@ func TestTheHistoryIsBoundedButForWhatRuns(t *testing.T) {
 	defer s.store.Close()
 	term := must(s.store.Campaign(t.Context(), store.Leader{}))
 	var batch store.Batch
-	h := must(loadHistory(t.Context(), s, &batch))
+	h := must(loadHistory(t.Context(), s, s.store, &batch))
 	h.Record(&control.Entry{Outcome: control.Running, Step: new(plan.Step)})
 	for i := range 3 * keptEntries {
 		h.note(time.Now(), control.KindNode, "%d", i)
 	}
 	must(0, term.Commit(&batch))
-	h = must(loadHistory(t.Context(), s, &batch))
+	h = must(loadHistory(t.Context(), s, s.store, &batch))
 	if n := len(h.entries); n < keptEntries || n > keptEntries*12/10 || len(h.flights()) != 1 || h.entries[n-1].Text != fmt.Sprint(3*keptEntries-1) {
 		t.Errorf("%d entries are kept, of which %d run", n, len(h.flights()))
 	}

@@ -131,7 +131,7 @@ func (l *leader) changeServices(ctx context.Context, how api.Admission, read fun
 		if err := j.after.Validate(); err != nil {
 			return nil, invalid(err)
 		}
-		warnings, err := admit(ctx, j.before, j.after, how.Force || !j.grows)
+		warnings, err := l.admit(ctx, j.before, j.after, how.Force || !j.grows)
 		if err != nil {
 			return nil, err
 		}

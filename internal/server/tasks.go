@@ -48,9 +48,11 @@ func (l *leader) openGrid() (err error) {
 	if s.Platform != nil && !runs {
 		return nil
 	}
-	l.grid, err = grid.Open(grid.Config{
-		Store: s.store, Term: l.term, Cluster: shared{l}, Runner: runner, Archive: task.Archive(s.dir.Join("runs")), Log: s.Log,
-	})
+	cfg := grid.Config{Sched: l.sched, Store: l.store, Term: l.term, Cluster: shared{l}, Log: s.Log}
+	if runs {
+		cfg.Runner, cfg.Archive = runner, task.Archive(s.dir.Join("runs"))
+	}
+	l.grid, err = grid.Open(cfg)
 	return err
 }
 

@@ -17,16 +17,16 @@ const (
 // The changes between two calls of Mark are stored together or not at all; there may be 128 of
 // them, of a megabyte in all. Those groups are stored in order.
 type Batch struct {
-	changes []change
+	changes []Change
 	// marks holds the index at which each group ends.
 	marks []int
 	err   error
 }
 
-// change deletes its key if it has no value, and all keys from there up to end if that is set.
-type change struct {
-	key, end string
-	value    []byte
+// Change deletes its key if it has no value, and all keys from there up to End if that is set.
+type Change struct {
+	Key, End string
+	Value    []byte
 }
 
 // Put stores a value as JSON, as it is now.
@@ -38,16 +38,16 @@ func (b *Batch) Put(key string, value any) {
 
 // PutBytes stores data, which must not be nil nor change afterwards.
 func (b *Batch) PutBytes(key string, data []byte) {
-	b.changes = append(b.changes, change{key: key, value: data})
+	b.changes = append(b.changes, Change{Key: key, Value: data})
 }
 
 // Delete removes a key.
-func (b *Batch) Delete(key string) { b.changes = append(b.changes, change{key: key}) }
+func (b *Batch) Delete(key string) { b.changes = append(b.changes, Change{Key: key}) }
 
 // DeleteRange removes the keys from one up to, but without, another. It is a group of its own.
 func (b *Batch) DeleteRange(from, end string) {
 	b.Mark()
-	b.changes = append(b.changes, change{key: from, end: end})
+	b.changes = append(b.changes, Change{Key: from, End: end})
 	b.Mark()
 }
 
@@ -58,16 +58,31 @@ func (b *Batch) Mark() {
 	}
 }
 
+// Drain empties the batch into transactions, and stops at the first that cannot be written. One has
+// more changes than a limit only if it is a single group.
+func (b *Batch) Drain(limit int, write func([]Change) error) error {
+	defer func() { *b = Batch{} }()
+	if b.err != nil {
+		return b.err
+	}
+	for changes := range b.transactions(limit) {
+		if err := write(changes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // transactions packs the groups into as few as hold them.
-func (b *Batch) transactions() iter.Seq[[]change] {
+func (b *Batch) transactions(limit int) iter.Seq[[]Change] {
 	b.Mark()
-	return func(yield func([]change) bool) {
+	return func(yield func([]Change) bool) {
 		start, end, size := 0, 0, 0
 		for _, mark := range b.marks {
 			more := sizeOf(b.changes[end:mark])
 			// etcd refuses a put that a range in the same transaction covers.
-			alone := b.changes[start].end != "" || b.changes[end].end != ""
-			if end > start && (alone || mark-start > maxChanges || size+more > maxBytes) {
+			alone := b.changes[start].End != "" || b.changes[end].End != ""
+			if end > start && (alone || mark-start > limit || size+more > maxBytes) {
 				if !yield(lastOfEach(b.changes[start:end])) {
 					return
 				}
@@ -81,22 +96,22 @@ func (b *Batch) transactions() iter.Seq[[]change] {
 	}
 }
 
-func sizeOf(changes []change) int {
+func sizeOf(changes []Change) int {
 	size := 0
 	for _, c := range changes {
-		size += len(c.key) + len(c.value)
+		size += len(c.Key) + len(c.Value)
 	}
 	return size
 }
 
 // lastOfEach keeps the last change to each key, as a transaction may name one only once.
-func lastOfEach(changes []change) []change {
-	kept, at := make([]change, 0, len(changes)), make(map[string]int, len(changes))
+func lastOfEach(changes []Change) []Change {
+	kept, at := make([]Change, 0, len(changes)), make(map[string]int, len(changes))
 	for _, c := range changes {
-		if i, seen := at[c.key]; seen {
+		if i, seen := at[c.Key]; seen {
 			kept[i] = c
 		} else {
-			at[c.key], kept = len(kept), append(kept, c)
+			at[c.Key], kept = len(kept), append(kept, c)
 		}
 	}
 	return kept

@@ -32,6 +32,12 @@ const (
 	pageSize = 4096
 )
 
+// Reader is what a leader needs of a [Store] to load its state.
+type Reader interface {
+	Get(ctx context.Context, key string, into any) (bool, error)
+	Scan(ctx context.Context, prefix string, visit func(key string, value []byte) error) error
+}
+
 // Store is a connection to etcd. It is safe for concurrent use.
 type Store struct {
 	client *clientv3.Client
@@ -121,7 +127,7 @@ func (s *Store) Scan(ctx context.Context, prefix string, visit func(key string, 
 }
 
 // Load reads the JSON values under a prefix, in the order of their keys.
-func Load[T any](ctx context.Context, s *Store, prefix string) ([]*T, error) {
+func Load[T any](ctx context.Context, s Reader, prefix string) ([]*T, error) {
 	var values []*T
 	err := s.Scan(ctx, prefix, func(key string, value []byte) error {
 		values = append(values, new(T))

@@ -40,6 +40,14 @@ func (s *Store) FollowLeader(ctx context.Context, changed func(*Leader)) {
 	Follow(ctx, s, leaderKey, changed)
 }
 
+// Writer is what a leader needs of its [Term].
+type Writer interface {
+	Context() context.Context
+	Valid() bool
+	Resign()
+	Commit(*Batch) error
+}
+
 // Term is one server's time as the leader. It is safe for concurrent use.
 type Term struct {
 	store *Store
@@ -168,20 +176,14 @@ func (t *Term) Resign() {
 // Commit stores a batch durably, and empties it. If it fails, some groups may have been stored, so
 // the term ends: the next starts from what is really there.
 func (t *Term) Commit(b *Batch) error {
-	defer func() { *b = Batch{} }()
-	if b.err != nil {
-		t.end(b.err)
+	if err := b.Drain(maxChanges, t.commit); err != nil {
+		t.end(err)
+		return context.Cause(t.ctx)
 	}
-	for changes := range b.transactions() {
-		if err := t.commit(changes); err != nil {
-			t.end(err)
-			return context.Cause(t.ctx)
-		}
-	}
-	return b.err
+	return nil
 }
 
-func (t *Term) commit(changes []change) error {
+func (t *Term) commit(changes []Change) error {
 	if err := t.ctx.Err(); err != nil {
 		return err
 	}
@@ -189,12 +191,12 @@ func (t *Term) commit(changes []change) error {
 	ops := make([]clientv3.Op, len(changes))
 	for i, c := range changes {
 		switch {
-		case c.value != nil:
-			ops[i] = clientv3.OpPut(prefix+c.key, string(c.value))
-		case c.end != "":
-			ops[i] = clientv3.OpDelete(prefix+c.key, clientv3.WithRange(prefix+c.end))
+		case c.Value != nil:
+			ops[i] = clientv3.OpPut(prefix+c.Key, string(c.Value))
+		case c.End != "":
+			ops[i] = clientv3.OpDelete(prefix+c.Key, clientv3.WithRange(prefix+c.End))
 		default:
-			ops[i] = clientv3.OpDelete(prefix + c.key)
+			ops[i] = clientv3.OpDelete(prefix + c.Key)
 		}
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, patience)
