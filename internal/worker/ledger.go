@@ -9,13 +9,21 @@ import (
 
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
-	"github.com/ballast/ballast/internal/journal"
 	"github.com/ballast/ballast/internal/task"
 )
 
-// ledger holds the attempts whose results the server has yet to store.
-type ledger struct {
-	journal *journal.Journal[entry]
+// Journal is where a ledger is kept. What was appended is sure to outlast a power cut only once it is synced.
+type Journal interface {
+	Append(...Entry) error
+	Sync() error
+	Replace([]Entry) error
+	Close() error
+}
+
+// Ledger holds the attempts whose results the server has yet to store, and decides which orders
+// may be started. It is for one goroutine at a time.
+type Ledger struct {
+	journal Journal
 	// name tells this journal from any other that the node has had.
 	name     string
 	attempts map[dispatch.AttemptID]*attempt
@@ -27,8 +35,8 @@ type ledger struct {
 	renewed time.Time
 }
 
-// entry is a line of the journal, and has one field set.
-type entry struct {
+// Entry is a line of the journal, and has one field set.
+type Entry struct {
 	Name     string              `json:"name,omitempty"`
 	Started  *dispatch.AttemptID `json:"started,omitempty"`
 	Ended    *api.Result         `json:"ended,omitempty"`
@@ -51,16 +59,13 @@ func (a *attempt) halt(cause error) {
 
 var errJournal = errors.New("the record of tasks cannot be written")
 
-func (l *ledger) open(path string) error {
-	j, entries, err := journal.Open[entry](path)
-	if err != nil {
-		return err
-	}
+// Load carries on from the entries of a journal.
+func (l *Ledger) Load(j Journal, entries []Entry, now time.Time) error {
 	l.journal, l.name, l.attempts = j, rand.Text(), map[dispatch.AttemptID]*attempt{}
 	for _, e := range entries {
 		switch {
 		case e.Started != nil: // no process outlives its agent
-			l.attempts[*e.Started] = &attempt{outcome: &dispatch.Outcome{State: dispatch.Lost, Reason: "the agent was restarted while it ran", Ended: time.Now()}}
+			l.attempts[*e.Started] = &attempt{outcome: &dispatch.Outcome{State: dispatch.Lost, Reason: "the agent was restarted while it ran", Ended: now}}
 		case e.Ended != nil:
 			l.attempts[e.Ended.AttemptID] = &attempt{outcome: &e.Ended.Outcome}
 		case e.Reported != nil:
@@ -75,13 +80,13 @@ func (l *ledger) open(path string) error {
 	return nil
 }
 
-func (l *ledger) rewrite() error {
-	entries := []entry{{Name: l.name}}
+func (l *Ledger) rewrite() error {
+	entries := []Entry{{Name: l.name}}
 	for id, a := range l.attempts {
 		if a.outcome == nil {
-			entries = append(entries, entry{Started: &id})
+			entries = append(entries, Entry{Started: &id})
 		} else {
-			entries = append(entries, entry{Ended: &api.Result{AttemptID: id, Outcome: *a.outcome}})
+			entries = append(entries, Entry{Ended: &api.Result{AttemptID: id, Outcome: *a.outcome}})
 		}
 	}
 	if err := l.journal.Replace(entries); err != nil {
@@ -93,12 +98,12 @@ func (l *ledger) rewrite() error {
 }
 
 // write adds entries for what the ledger already holds. Whether that worked, sync says.
-func (l *ledger) write(entries ...entry) {
+func (l *Ledger) write(entries ...Entry) {
 	l.lines += len(entries)
 	l.broken = l.broken || l.journal.Append(entries...) != nil
 }
 
-func (l *ledger) sync() error {
+func (l *Ledger) sync() error {
 	const spareLines = 10_000 // a few megabytes
 	if l.unsynced && !l.broken {
 		l.unsynced, l.broken = false, l.journal.Sync() != nil
@@ -109,8 +114,8 @@ func (l *ledger) sync() error {
 	return nil
 }
 
-// describe puts the attempts in a report, once their results are on disk.
-func (l *ledger) describe(report *api.TaskReport) error {
+// Describe puts the attempts in a report, once their results are on disk.
+func (l *Ledger) Describe(report *api.TaskReport) error {
 	report.Journal = l.name
 	for id, a := range l.attempts {
 		switch {
@@ -127,18 +132,18 @@ func (l *ledger) describe(report *api.TaskReport) error {
 
 // settle forgets the results that the server has stored, and writes down the orders that are new.
 // Only those that it returns may be started.
-func (l *ledger) settle(stored []api.Result, orders []task.Order) ([]task.Order, error) {
-	var entries []entry
+func (l *Ledger) settle(stored []api.Result, orders []task.Order) ([]task.Order, error) {
+	var entries []Entry
 	var fresh []task.Order
 	for _, o := range orders {
 		if l.attempts[o.AttemptID] == nil {
 			l.attempts[o.AttemptID] = &attempt{leased: o.Leased}
-			entries, fresh, l.unsynced = append(entries, entry{Started: &o.AttemptID}), append(fresh, o), true
+			entries, fresh, l.unsynced = append(entries, Entry{Started: &o.AttemptID}), append(fresh, o), true
 		}
 	}
 	for _, r := range stored {
 		delete(l.attempts, r.AttemptID)
-		entries = append(entries, entry{Reported: &r.AttemptID})
+		entries = append(entries, Entry{Reported: &r.AttemptID})
 	}
 	l.write(entries...)
 	if err := l.sync(); err != nil {
@@ -150,14 +155,37 @@ func (l *ledger) settle(stored []api.Result, orders []task.Order) ([]task.Order,
 	return fresh, nil
 }
 
-func (l *ledger) finish(id dispatch.AttemptID, outcome dispatch.Outcome) {
+// Start is an attempt to carry out. Its context ends when it is to stop, which may be at once.
+type Start struct {
+	task.Order
+	Context context.Context
+}
+
+// Follow takes the reply to a report, and returns the attempts that may be started.
+func (l *Ledger) Follow(report *api.TaskReport, orders *api.TaskOrders) ([]Start, error) {
+	fresh, err := l.settle(report.Results, orders.Start)
+	starts := make([]Start, len(fresh))
+	for i, o := range fresh {
+		starts[i].Order = o
+		starts[i].Context, l.attempts[o.AttemptID].stop = context.WithCancelCause(context.Background())
+	}
+	for _, id := range orders.Stop {
+		if a := l.attempts[id]; a != nil {
+			a.halt(context.Canceled)
+		}
+	}
+	return starts, err
+}
+
+// Finish writes down the end of an attempt that was started.
+func (l *Ledger) Finish(id dispatch.AttemptID, outcome dispatch.Outcome) {
 	a := l.attempts[id]
 	a.stop(nil)
 	a.outcome, l.unsynced = &outcome, true
-	l.write(entry{Ended: &api.Result{AttemptID: id, Outcome: outcome}})
+	l.write(Entry{Ended: &api.Result{AttemptID: id, Outcome: outcome}})
 }
 
-func (l *ledger) stopWhere(chosen func(*attempt) bool, cause error) {
+func (l *Ledger) stopWhere(chosen func(*attempt) bool, cause error) {
 	for _, a := range l.attempts {
 		if chosen(a) {
 			a.halt(cause)

@@ -19,6 +19,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/host"
+	"github.com/ballast/ballast/internal/journal"
 	"github.com/ballast/ballast/internal/process"
 	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/task"
@@ -57,7 +58,7 @@ type Worker struct {
 	cutOff *time.Timer
 
 	mu sync.Mutex
-	ledger
+	Ledger
 	leaving bool
 }
 
@@ -83,7 +84,11 @@ func Open(cfg Config) (*Worker, error) {
 		Config: cfg, monitor: host.NewMonitor(), news: make(chan struct{}, 1), lease: usualLease,
 		machine: task.Machine{Runner: cfg.Runner, Env: cfg.Env, Archive: task.Archive(filepath.Join(cfg.Dir, "runs"))},
 	}
-	return w, w.open(filepath.Join(cfg.Dir, "tasks.jsonl"))
+	j, entries, err := journal.Open[Entry](filepath.Join(cfg.Dir, "tasks.jsonl"))
+	if err != nil {
+		return nil, err
+	}
+	return w, w.Load(j, entries, time.Now())
 }
 
 // Memory is what tasks hold, as of the last sample.
@@ -204,7 +209,7 @@ func (w *Worker) compose() (*api.TaskReport, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	report.Leaving = w.leaving
-	err := w.describe(report)
+	err := w.Describe(report)
 	// Without a lease that has time to run, the reply is wanted at once.
 	report.Sent = time.Now()
 	report.Wait = len(report.Results)+len(report.Logs) == 0 && report.Sent.Sub(w.renewed) < w.lease/3 && (!w.leaving || len(w.attempts) > 0)
@@ -230,18 +235,9 @@ func (w *Worker) follow(report *api.TaskReport, orders *api.TaskOrders) error {
 	if w.leaving {
 		orders.Start = nil
 	}
-	fresh, err := w.settle(report.Results, orders.Start)
-	contexts := make([]context.Context, len(fresh))
-	for i, o := range fresh {
-		contexts[i], w.attempts[o.AttemptID].stop = context.WithCancelCause(context.Background())
-	}
-	for _, id := range orders.Stop {
-		if a := w.attempts[id]; a != nil {
-			a.halt(context.Canceled)
-		}
-	}
-	for i, o := range fresh {
-		w.running.Go(func() { w.execute(contexts[i], o) })
+	starts, err := w.Follow(report, orders)
+	for _, start := range starts {
+		w.running.Go(func() { w.execute(start.Context, start.Order) })
 	}
 	return err
 }
@@ -273,7 +269,7 @@ func (w *Worker) execute(ctx context.Context, o task.Order) {
 	outcome.Ended = time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.finish(o.AttemptID, outcome)
+	w.Finish(o.AttemptID, outcome)
 	w.tell()
 }
 
