@@ -67,6 +67,8 @@ func (d *Dir) claim(want marker) error {
 		return d.WriteJSON(markerName, want)
 	case err != nil:
 		return err
+	case found.Kind == "" || found.Version < 1:
+		return fmt.Errorf("%s is damaged: it gives no kind or no version", markerName)
 	case found.Kind != want.Kind:
 		return fmt.Errorf("this is the folder of a Ballast %.20s; give the %s one of its own", found.Kind, want.Kind)
 	case found.Version > want.Version:

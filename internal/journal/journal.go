@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/natefinch/atomic"
 )
@@ -23,7 +25,8 @@ var header = fmt.Sprintf(`{"version":%d}`+"\n", Version)
 // Journal is an open file of records. Sync may run beside Append; nothing else may overlap.
 type Journal[T any] struct{ file *os.File }
 
-// Open reads a journal, or makes one. A last line that a crash cut short is dropped.
+// Open reads a journal, or makes one. A last line that a crash cut short is dropped. A file that is
+// damaged or newer is left as it is.
 func Open[T any](path string) (*Journal[T], []T, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -43,23 +46,58 @@ func Open[T any](path string) (*Journal[T], []T, error) {
 	return &Journal[T]{file}, records, nil
 }
 
+// Check refuses a journal in a format that is not this one. It only reads, and passes a file that is not there.
+func Check(path string) error {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	line, err := bufio.NewReader(file).ReadBytes('\n')
+	if err == nil || errors.Is(err, io.EOF) {
+		err = checkHeader(line)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// checkHeader passes the start of a header, which is what a crash may leave of a new file.
+func checkHeader(line []byte) error {
+	var found struct{ Version int }
+	switch {
+	case strings.HasPrefix(header, string(bytes.TrimRight(line, "\x00"))):
+		return nil
+	case json.Unmarshal(line, &found) == nil && found.Version > Version:
+		return fmt.Errorf("it has format version %d, and this Ballast reads only version %d; upgrade Ballast", found.Version, Version)
+	}
+	return fmt.Errorf("it starts with %.40q, so it is damaged or from a newer Ballast", line)
+}
+
 // read also returns the length of the lines that are whole.
 func read[T any](r io.Reader) (records []T, whole int64, err error) {
 	lines := bufio.NewReader(r)
 	for number := 1; ; number++ {
+		// After a power cut, an end that had not been synced may read as zeros, and so has no line break.
 		line, err := lines.ReadBytes('\n')
-		switch {
-		// After a power cut, what had not been synced may read as zeros.
-		case errors.Is(err, io.EOF) || bytes.IndexByte(line, 0) >= 0:
-			return records, whole, nil
-		case err != nil:
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, 0, err
-		case number == 1 && string(line) != header:
-			return nil, 0, fmt.Errorf("it starts with %.40q, so it is damaged or from a newer Ballast", line)
-		case number > 1:
+		}
+		if number == 1 {
+			if err := checkHeader(line); err != nil {
+				return nil, 0, err
+			}
+		}
+		if err != nil {
+			return records, whole, nil
+		}
+		if number > 1 {
 			var record T
 			if err := json.Unmarshal(line, &record); err != nil {
-				return nil, 0, fmt.Errorf("line %d is damaged: %w", number, err)
+				return nil, 0, fmt.Errorf("line %d is damaged: %w; to go on without what it and all later lines say, delete them", number, err)
 			}
 			records = append(records, record)
 		}

@@ -11,9 +11,10 @@ import (
 
 func TestACrashAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 	full := header + "\"one\"\n\"two\"\n"
-	for cut := range len(full) + 1 {
+	for i := range 2 * (len(full) + 1) {
+		cut, zeros := i/2, make([]byte, i%2*100)
 		path := filepath.Join(t.TempDir(), "journal")
-		if err := os.WriteFile(path, []byte(full[:cut]), 0o600); err != nil {
+		if err := os.WriteFile(path, append([]byte(full[:cut]), zeros...), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		j, _, err := Open[string](path)
@@ -41,7 +42,14 @@ func TestReplace(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsRefusedAndKept(t *testing.T) {
-	for text, want := range map[string]string{`{"version":2}` + "\n": "newer Ballast", header + "{\n\"x\"\n": "line 2 is damaged"} {
+	for text, want := range map[string]string{
+		`{"version":2}` + "\n":                "format version 2",
+		`{"version":2}`:                       "format version 2",
+		"\x1f\x8b\x08\x00\x00":                "damaged or from a newer Ballast",
+		"\x00\x00\x00\"x\"\n":                 "damaged or from a newer Ballast",
+		header + "{\n\"x\"\n":                 "line 2 is damaged",
+		header + "\"x\"\n\x00\x00\"\n\"y\"\n": "line 3 is damaged",
+	} {
 		path := filepath.Join(t.TempDir(), "journal")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,7 +24,15 @@ const runsKept = 100
 
 func (f folder) runs() string { return filepath.Join(string(f), "runs") }
 
-const journalName = "journal.jsonl"
+func (f folder) journal(id string) string { return filepath.Join(f.runs(), id, "journal.jsonl") }
+
+func (f folder) history() string { return filepath.Join(string(f), "history.jsonl") }
+
+// check refuses what a newer Ballast wrote, before anything is made or locked. Every run opens the
+// history, so its version is that of the folder.
+func (f folder) check(id string) error {
+	return cmp.Or(journal.Check(f.history()), journal.Check(f.journal(id)))
+}
 
 // lockRun returns nil if another process has the run.
 func (f folder) lockRun(id string) (*flock.Flock, error) {
@@ -55,7 +64,7 @@ func (f folder) updateHistory(newer []dispatch.History, now time.Time) (all []di
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	j, all, err := journal.Open[dispatch.History](filepath.Join(string(f), "history.jsonl"))
+	j, all, err := journal.Open[dispatch.History](f.history())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +82,8 @@ func (f folder) updateHistory(newer []dispatch.History, now time.Time) (all []di
 	return all, j.Replace(all)
 }
 
-// prune removes the oldest runs that no process has. It touches only folders that hold a journal.
+// prune removes the oldest runs that no process has. It touches only folders that hold a journal
+// which it can read.
 func (f folder) prune() error {
 	entries, err := os.ReadDir(f.runs())
 	if err != nil || len(entries) <= runsKept {
@@ -82,7 +92,7 @@ func (f folder) prune() error {
 	written := map[string]time.Time{}
 	var ids []string
 	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(f.runs(), entry.Name(), journalName)); err == nil {
+		if info, err := os.Stat(f.journal(entry.Name())); err == nil && journal.Check(f.journal(entry.Name())) == nil {
 			ids, written[entry.Name()] = append(ids, entry.Name()), info.ModTime()
 		}
 	}

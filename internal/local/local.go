@@ -87,6 +87,9 @@ func Open(opts Options) (*Run, error) {
 	if err := cmp.Or(err, task.CheckRunID(r.ID), r.dispatcher.Configure(dispatch.Settings{Mode: opts.Mode}), r.measure()); err != nil {
 		return nil, err
 	}
+	if err := r.data.check(r.ID); err != nil {
+		return nil, err
+	}
 	if opts.Resume == "" {
 		err = r.submit()
 	} else if err = r.resume(); err != nil {
@@ -110,7 +113,7 @@ func (r *Run) submit() error {
 }
 
 func (r *Run) resume() error {
-	if _, err := os.Stat(filepath.Join(r.data.runs(), r.ID, journalName)); err != nil {
+	if _, err := os.Stat(r.data.journal(r.ID)); err != nil {
 		return fmt.Errorf("there is no such run in %s", r.data.runs())
 	}
 	records, err := r.openStore()
@@ -143,7 +146,7 @@ func (r *Run) openStore() (records []dispatch.Record, err error) {
 	for _, h := range histories {
 		r.dispatcher.Remember(h)
 	}
-	r.journal, records, err = journal.Open[dispatch.Record](filepath.Join(r.data.runs(), r.ID, journalName))
+	r.journal, records, err = journal.Open[dispatch.Record](r.data.journal(r.ID))
 	return records, err
 }
 
