@@ -58,6 +58,9 @@ func Open(ctx context.Context, cfg Config, folder string) (*Store, error) {
 
 // embed starts an etcd that listens nowhere, and is reached by function calls.
 func (s *Store) embed(ctx context.Context, folder string) error {
+	if err := s.inspect(folder); err != nil {
+		return err
+	}
 	if err := errors.Join(os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o700)); err != nil {
 		return err
 	}
