@@ -33,7 +33,7 @@ func (d *Dispatcher) start(t *task, n *node, want demand, forced bool) {
 
 func (t *task) job() Job {
 	g, a := t.group, t.last()
-	return Job{AttemptID: a.AttemptID, Node: a.Node, Workflow: g.run.workflow, Spec: g.Task, Leased: t.retriesLeft() > 0}
+	return Job{AttemptID: a.AttemptID, Node: a.Node, Workflow: g.run.workflow, Spec: g.Task, Leased: t.retriesLeft() > 0, Outdated: g.run.Outdated}
 }
 
 func (d *Dispatcher) occupy(t *task, n *node, want demand, forced bool) {

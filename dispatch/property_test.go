@@ -173,6 +173,8 @@ func (c *chaos) check(t *rapid.T) {
 		switch {
 		case c.succeeded[AttemptID{job.Run, job.Task, job.Index, 0}]:
 			t.Fatalf("%v had succeeded", job.AttemptID)
+		case job.Outdated:
+			t.Fatalf("%v may have run already", job.AttemptID)
 		case n.Down || count > n.Thresholds.Processes || len(job.Spec.Requires) > 0 && job.Spec.Requires[0] != n.Name:
 			t.Fatalf("%v may not go to %+v", job.AttemptID, n)
 		case job.Spec.Load.Memory > 0 && all > room:
@@ -220,8 +222,9 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 			c.now = c.now.Add(rapid.SampledFrom([]time.Duration{time.Second, time.Hour}).Draw(t, "wait"))
 			c.Observe(anyNode(t).Name, Sample{At: c.now, RunQueue: rapid.Float64Range(0, 20).Draw(t, "queue"), Free: Load{Memory: 16 * gib}})
 		},
-		"cancel": func(t *rapid.T) { _ = c.Cancel(anyRun(t), c.now) },
-		"resume": func(t *rapid.T) { _ = c.Resume(anyRun(t), c.now) },
+		"cancel":  func(t *rapid.T) { _ = c.Cancel(anyRun(t), c.now) },
+		"outdate": func(*rapid.T) { c.Outdate("may have run", c.now) },
+		"resume":  func(t *rapid.T) { _ = c.Resume(anyRun(t), c.now) },
 		"restart": func(t *rapid.T) {
 			var err error
 			c.Dispatcher, err = c.restored()

@@ -67,6 +67,8 @@ type RunRecord struct {
 	Round     int       `json:"round,omitempty"`
 	Ended     time.Time `json:"ended,omitzero"`
 	Cancelled bool      `json:"cancelled,omitempty"`
+	// Outdated is set from [Dispatcher.Outdate] until the run is resumed.
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // AttemptID names one attempt at a task.
@@ -117,7 +119,8 @@ type Note struct {
 	At     time.Time `json:"at"`
 	Task   string    `json:"task,omitempty"`
 	Text   string    `json:"text"`
-	// Refusal is set if the task failed for this reason without starting.
+	// Refusal is set if the task failed for this reason without starting. With no Task, all did
+	// that were still to start.
 	Refusal bool `json:"refusal,omitempty"`
 }
 
@@ -130,4 +133,6 @@ type Job struct {
 	// Leased is set if another attempt would follow this one's loss. A node that is cut off must
 	// then stop it before Lose is called.
 	Leased bool
+	// Outdated is set if the attempt may have ended long ago. It must not be started, only followed.
+	Outdated bool
 }

@@ -31,6 +31,22 @@ func (d *Dispatcher) Restore(runs []Saved, now time.Time) error {
 	return nil
 }
 
+// Outdate says that the runs were restored from old records, such as a backup, so that any task
+// which had not succeeded may have run since. Attempts that are running can still end. No other starts
+// until its run is resumed: those tasks fail, for the reason given.
+func (d *Dispatcher) Outdate(reason string, now time.Time) {
+	d.now = now
+	for _, r := range d.runsInOrder() {
+		if r.State == Succeeded || r.Outdated {
+			continue
+		}
+		d.note(r, Note{Text: reason, Refusal: r.State == Running && !r.Cancelled})
+		r.Outdated = true
+		d.record(Record{Run: new(r.RunRecord)})
+		d.derive(r)
+	}
+}
+
 func (d *Dispatcher) replay(saved Saved) (*run, error) {
 	var latest *RunRecord
 	var attempts []*Attempt

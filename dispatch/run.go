@@ -190,17 +190,9 @@ type arrival struct {
 
 // derive works out the state of a run's tasks from its records, and returns those to be queued.
 func (d *Dispatcher) derive(r *run) []arrival {
+	r.applyNotes()
 	for _, g := range r.groups {
-		g.refusal, g.skippedFor, g.noted, g.unmet = "", nil, false, 0
-	}
-	for _, n := range r.notes {
-		if g := r.byName[n.Task]; g != nil && n.Round == r.Round {
-			if g.noted = true; n.Refusal {
-				g.refusal = n.Text
-			}
-		}
-	}
-	for _, g := range r.groups {
+		g.skippedFor, g.unmet = nil, 0
 		d.restate(g)
 	}
 	for _, g := range r.groups {
@@ -233,6 +225,26 @@ func (d *Dispatcher) derive(r *run) []arrival {
 	}
 	d.conclude(r)
 	return ready
+}
+
+// applyNotes gives each group what the log of this round says of it.
+func (r *run) applyNotes() {
+	for _, g := range r.groups {
+		g.refusal, g.noted = "", false
+	}
+	for _, n := range r.notes {
+		switch g := r.byName[n.Task]; {
+		case n.Round != r.Round:
+		case g != nil:
+			if g.noted = true; n.Refusal {
+				g.refusal = n.Text
+			}
+		case n.Task == "" && n.Refusal:
+			for _, g := range r.groups {
+				g.refusal = cmp.Or(g.refusal, n.Text)
+			}
+		}
+	}
 }
 
 // restate gives each task of a group its standing. One that is queued and still to run keeps its place.

@@ -137,6 +137,8 @@ func (w *world) do(command string) []string {
 		err = w.Cancel(subject, w.now)
 	case "resume":
 		err = w.Resume(subject, w.now)
+	case "outdate":
+		w.Outdate("may have run", w.now)
 	case "wait":
 		d, _ := time.ParseDuration(subject)
 		w.now = w.now.Add(d)

@@ -22,8 +22,10 @@ type Summary struct {
 	Began time.Time `json:"began"`
 	Ended time.Time `json:"ended,omitzero"`
 	// Round counts the times that it has been resumed.
-	Round  int    `json:"round,omitempty"`
-	Counts Counts `json:"counts"`
+	Round int `json:"round,omitempty"`
+	// Outdated is set if more of its tasks may have run than it says.
+	Outdated bool   `json:"outdated,omitempty"`
+	Counts   Counts `json:"counts"`
 }
 
 // Status is all that is known of a run.
@@ -57,7 +59,7 @@ type Span struct {
 }
 
 func (r *run) summary() Summary {
-	return Summary{r.ID, r.State, r.workflow.Name, r.level(), r.Submitted, r.Began, r.Ended, r.Round, r.counts}
+	return Summary{r.ID, r.State, r.workflow.Name, r.level(), r.Submitted, r.Began, r.Ended, r.Round, r.Outdated, r.counts}
 }
 
 // Summary sums a run up, at a cost that does not grow with it.
