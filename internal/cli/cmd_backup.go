@@ -62,11 +62,15 @@ func saveBackup(name string, stream io.Reader) (records int, err error) {
 
 func newRestoreCommand(p Process) *cobra.Command {
 	var opts storeOptions
+	var carryOn bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE --data-dir DIR",
 		Short: "Make a server's store from a backup",
 		Long: `Fill a new store from a backup. Stop the old servers first, and afterwards run
-ballast serve with the same flags. Tokens and the pin stay what they were.`,
+ballast serve with the same flags. Tokens and the pin stay what they were.
+
+A task that had not succeeded at the time of the backup may have run since, so
+no run starts another until you give it to ballast resume --force.`,
 		Args: takes(1, 1, "the file that ballast backup wrote"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := opts.complete(cmd, p); err != nil {
@@ -85,15 +89,20 @@ ballast serve with the same flags. Tokens and the pin stay what they were.`,
 			if err != nil {
 				return err
 			}
-			err = s.Restore(cmd.Context(), backup)
+			err = s.Restore(cmd.Context(), backup, carryOn)
 			s.Close()
 			if err := errors.Join(err, dir.Close()); err != nil {
 				return err
 			}
-			return render.Changes(p.stdout(), &api.Applied{Changes: []string{fmt.Sprintf("restore %d records", backup.Records())}}, false)
+			changes := []string{fmt.Sprintf("restore %d records", backup.Records())}
+			if !carryOn {
+				changes = append(changes, "hold back any runs that had not ended, until ballast resume --force")
+			}
+			return render.Changes(p.stdout(), &api.Applied{Changes: changes}, false)
 		},
 	}
 	cmd.Flags().SortFlags = false
 	opts.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&carryOn, "repeat-tasks", false, "let runs carry on from the backup, and repeat any task that ran after it")
 	return cmd
 }

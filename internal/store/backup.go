@@ -7,11 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// RestoredKey is set by a restore, and is for the next leader to delete. What agents run may then be
-// newer than what is stored.
-const RestoredKey = "restored"
+// A restore leaves these keys for the next leader, who deletes each once it has acted on it.
+const (
+	// RestoredKey says that what agents run may be newer than what is stored. It holds a number above
+	// any that was given to a replica or a primary after the backup was taken.
+	RestoredKey = "restored"
+	// OutdatedKey says that tasks may have run since, and must not be started again unasked.
+	OutdatedKey = "outdated"
+)
 
 // restoring stands in place of the format's version until a restore is complete.
 const restoring = 0
@@ -64,16 +71,20 @@ const maxBackup = 8 << 30
 // ReadBackup reads and checks a backup.
 func ReadBackup(r io.Reader) (*Backup, error) {
 	errOther := errors.New("this is not a Ballast backup")
+	damaged := func(err error) error { return fmt.Errorf("the backup is damaged or cut short: %w", err) }
 	packed, err := gzip.NewReader(r)
 	if err != nil {
 		return nil, errOther
 	}
 	in := json.NewDecoder(io.LimitReader(packed, maxBackup))
 	var header backupHeader
-	if in.Decode(&header) != nil || header.Kind != backupKind {
+	err = in.Decode(&header)
+	switch _, text := errors.AsType[*json.SyntaxError](err); {
+	case err != nil && !text:
+		return nil, damaged(err)
+	case header.Kind != backupKind || header.Version < 1:
 		return nil, errOther
-	}
-	if header.Version > Version {
+	case header.Version > Version:
 		return nil, fmt.Errorf("the backup has format version %d, and this Ballast reads only version %d; upgrade Ballast", header.Version, Version)
 	}
 	backup := &Backup{}
@@ -82,28 +93,19 @@ func ReadBackup(r io.Reader) (*Backup, error) {
 		if err := in.Decode(&record); errors.Is(err, io.EOF) {
 			return backup, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("the backup is damaged or cut short: %w", err)
+			return nil, damaged(err)
 		}
 		backup.batch.PutBytes(record.Key, record.Value)
 		backup.batch.Mark()
 	}
 }
 
-// Restore fills a store that no server has used.
-func (s *Store) Restore(ctx context.Context, backup *Backup) error {
-	errUsed := errors.New("this store is already in use; restore into a new --data-dir, or under a new --etcd-prefix")
-	switch found, err := s.checkFormat(ctx); {
-	case errors.Is(err, errHalfRestored):
-	case err != nil:
-		return err
-	case found:
-		return errUsed
-	}
-	t, _, err := s.stand(ctx, Leader{})
+// Restore fills a store that is empty, or that a restore left half full. Unless runs are to carry on,
+// they start no task until they are resumed.
+func (s *Store) Restore(ctx context.Context, backup *Backup, runsCarryOn bool) error {
+	t, err := s.standToRestore(ctx)
 	if err != nil {
 		return err
-	} else if t == nil {
-		return errUsed
 	}
 	defer t.Resign()
 	var first, last Batch
@@ -112,11 +114,58 @@ func (s *Store) Restore(ctx context.Context, backup *Backup) error {
 	first.DeleteRange("", formatKey)
 	first.DeleteRange(formatKey+"\x00", leaderKey)
 	first.DeleteRange(leaderKey+"\x00", afterAllKeys)
+	// Numbers count up from zero, from the milliseconds or from an earlier restore, far more slowly
+	// than the microseconds pass. These still fit a JSON number exactly.
 	last.Put(RestoredKey, true)
+	if !runsCarryOn {
+		last.Put(OutdatedKey, true)
+	}
 	last.Put(formatKey, Version)
 	for _, b := range []*Batch{&first, new(backup.batch), &last} {
 		if err := t.Commit(b); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// standToRestore waits out the lease of a restore that was killed.
+func (s *Store) standToRestore(ctx context.Context) (*Term, error) {
+	for {
+		if err := s.checkUnused(ctx); err != nil {
+			return nil, err
+		}
+		t, seen, err := s.stand(ctx, Leader{})
+		if err != nil {
+			return nil, err
+		}
+		if t == nil {
+			s.awaitChange(ctx, leaderKey, seen)
+			continue
+		}
+		// A server or another restore may have come and gone in between.
+		if err := s.checkUnused(ctx); err != nil {
+			t.Resign()
+			return nil, err
+		}
+		return t, nil
+	}
+}
+
+// checkUnused also refuses keys that are not Ballast's, which a restore would delete.
+func (s *Store) checkUnused(ctx context.Context) error {
+	if _, err := s.checkFormat(ctx); errors.Is(err, errHalfRestored) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	reply, err := s.get(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(2))
+	if err != nil {
+		return err
+	}
+	for _, kv := range reply.Kvs {
+		if string(kv.Key) != s.prefix+leaderKey {
+			return errors.New("this store is already in use; restore into a new --data-dir, or under a new --etcd-prefix")
 		}
 	}
 	return nil

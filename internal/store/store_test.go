@@ -97,7 +97,7 @@ func TestAGroupIsNeverSplit(t *testing.T) {
 			b.Mark()
 		}
 	}
-	for changes := range b.transactions() {
+	for changes := range b.transactions(maxChanges) {
 		if len(changes)%3 != 0 || len(changes) > maxChanges || sizeOf(changes) > maxBytes {
 			t.Errorf("a transaction has %d changes of %d bytes", len(changes), sizeOf(changes))
 		}
@@ -160,7 +160,7 @@ func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	before := must(s.client.Put(t.Context(), s.prefix+formatKey, "2")).Header.Revision
 	_, opening := Open(t.Context(), cfg, "")
 	_, standing := s.Campaign(t.Context(), Leader{})
-	for _, err := range []error{opening, standing, s.Restore(t.Context(), &Backup{})} {
+	for _, err := range []error{opening, standing, s.Restore(t.Context(), &Backup{}, false)} {
 		if _, unfit := errors.AsType[*FormatError](err); !unfit {
 			t.Errorf("got %v", err)
 		}
@@ -203,7 +203,7 @@ func TestBackupAndRestore(t *testing.T) {
 	must(0, from.Backup(t.Context(), &file))
 	backup := must(ReadBackup(bytes.NewReader(file.Bytes())))
 
-	if err := from.Restore(t.Context(), backup); err == nil {
+	if err := from.Restore(t.Context(), backup, false); err == nil {
 		t.Error("a store in use was restored over")
 	}
 	// An earlier restore was cut short.
@@ -212,7 +212,7 @@ func TestBackupAndRestore(t *testing.T) {
 	if _, err := to.Campaign(t.Context(), Leader{}); !errors.Is(err, errHalfRestored) {
 		t.Errorf("leading half a store gave %v", err)
 	}
-	must(0, to.Restore(t.Context(), backup))
+	must(0, to.Restore(t.Context(), backup, false))
 	lead(t, to)
 	if got := contents(t.Context(), to, "k/"); len(got) != pageSize+10 || !maps.Equal(got, contents(t.Context(), from, "k/")) {
 		t.Errorf("%d records were restored", len(got))
