@@ -103,6 +103,10 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := a.openWorker(); err != nil {
 		return err
 	}
+	// Only now is the whole folder known to be fit for use.
+	if err := a.dir.WriteJSON(identityFile, a.identity); err != nil {
+		return err
+	}
 	// Reports go on while replicas stop, so that a primary has its whole grace.
 	reporting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	running, end := context.WithCancel(ctx)
@@ -130,13 +134,15 @@ func (a *agent) beginSession() error {
 		a.identity = identity{Name: a.Name, Credential: "ballast-node-" + rand.Text()}
 	case err != nil:
 		return err
+	case a.identity.Credential == "":
+		return fmt.Errorf("%s is damaged: it has no credential", a.dir.Join(identityFile))
 	case a.identity.Name != a.Name && a.identity.Joined:
 		return fmt.Errorf("%s is the folder of the agent %s; use that name, or another folder", a.dir.Path, a.identity.Name)
 	}
 	a.identity.Name = a.Name
 	a.identity.Starts++
 	a.own, a.session = a.Client.As(a.identity.Credential), api.Session{Count: a.identity.Starts, Nonce: rand.Text()}
-	return a.dir.WriteJSON(identityFile, a.identity)
+	return nil
 }
 
 // converse reports and takes orders until the context ends, or the server will not have this agent.

@@ -52,7 +52,7 @@ func (a *agent) assign(assignments []api.Assignment) {
 	}
 	var fresh []*api.Assignment
 	for i := range assignments {
-		// A server that was restored from a backup gives out the later IDs again.
+		// A server that was started on an old copy of its folder gives out the later IDs again.
 		order := &assignments[i]
 		if r := a.replicas[order.ID]; r != nil && r.service == order.Service && r.partition == order.Partition {
 			r.order = order

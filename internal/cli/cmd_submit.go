@@ -201,7 +201,7 @@ ballast wait returns once they have ended.`,
 func newResumeCommand(p Process) *cobra.Command {
 	var how api.Resumption
 	cmd := &cobra.Command{Use: "resume RUN", Short: "Run again what did not succeed in a run", Args: takes(1, 1, "a run's id")}
-	cmd.Flags().BoolVar(&how.Force, "force", false, "go ahead even if a lost task may still be running")
+	cmd.Flags().BoolVar(&how.Force, "force", false, "go ahead even if a lost task may still be running, or the run comes from a backup")
 	return clientCommand(p, cmd, func(s *session, args []string) error {
 		run, err := call[api.Progress](s, http.MethodGet, pathOf("runs", args[0])+"/progress", nil)
 		if err != nil {

@@ -74,7 +74,8 @@ type Stored struct {
 	affinities     json.RawMessage
 	longestTimeout time.Duration
 	epoch          uint64
-	restored       bool
+	// restored is the value of [store.RestoredKey], if there is one.
+	restored uint64
 }
 
 // Read reads a fleet's records.
@@ -114,30 +115,45 @@ func New(now time.Time, stored Stored, flights []*control.Entry, pace cluster.Pa
 	for _, record := range stored.nodes {
 		n := f.addNode(*record, leasesEnd)
 		n.quarantine = leasesEnd
-		if stored.restored {
+		if stored.restored > 0 {
 			n.Quarantined, n.Down = true, false
 			f.saveNode(n)
 		}
 	}
-	if stored.restored {
-		f.restored = leasesEnd
-		batch.Delete(store.RestoredKey)
-	}
 	if err := f.loadServices(stored); err != nil {
-		return nil, err
+		return nil, store.Unfit("a stored service or affinity is damaged: " + err.Error())
 	}
 	replaced := map[uint64]*replica{}
 	for _, record := range stored.replicas {
 		if f.nodes[record.Node] == nil {
-			return nil, fmt.Errorf("the store has a replica on %.80q, which is no node", record.Node)
+			return nil, store.Unfit(fmt.Sprintf("the store has a replica on %.80q, which is no node", record.Node))
 		}
 		r := f.addReplica(*record)
 		replaced[r.ReplacedBy] = r
+	}
+	if stored.restored > 0 {
+		f.restored = leasesEnd
+		f.renumberPrimaries(stored)
 	}
 	for _, e := range flights {
 		f.adopt(now, e, replaced[e.ID])
 	}
 	return f, nil
+}
+
+// renumberPrimaries ends a restore. Another replica may have been the primary since the backup, so
+// one that gets its grant back cannot have its old epoch too.
+func (f *Fleet) renumberPrimaries(stored Stored) {
+	f.epoch = max(f.epoch, stored.restored)
+	for _, record := range stored.replicas {
+		if r := f.nodes[record.Node].replicas[record.ID]; r.Grant == held {
+			f.grant(r)
+			f.batch.Mark()
+		}
+	}
+	f.batch.Put(epochKey, f.epoch)
+	f.batch.Delete(store.RestoredKey)
+	f.batch.Mark()
 }
 
 func (f *Fleet) loadServices(stored Stored) error {

@@ -175,11 +175,16 @@ func (f *Fleet) passGrant(now time.Time, p *partition) {
 	if holder != nil && holder != heir && !f.recall(holder, heir) || holder == heir && holder.Grant == held {
 		return
 	}
-	// The count keeps epochs rising when a clock is behind, and the time does so across a restore.
-	f.epoch = max(f.epoch+1, uint64(max(now.UnixMilli(), 0)))
+	// The count keeps epochs rising when a clock is behind, and the time does so for a store that is made anew.
+	f.epoch = max(f.epoch, uint64(max(now.UnixMilli(), 0)))
+	f.grant(heir)
+}
+
+func (f *Fleet) grant(r *replica) {
+	f.epoch++
 	f.batch.Put(epochKey, f.epoch)
-	heir.Grant, heir.Epoch = held, f.epoch
-	f.order(heir)
+	r.Grant, r.Epoch = held, f.epoch
+	f.order(r)
 }
 
 // recall takes a grant back, and reports whether that is done.

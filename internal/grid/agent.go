@@ -147,8 +147,11 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 		g.describe(name)
 	}
 	g.hearNews(now, a, report)
-	if report.Leaving { // what it has not reported by now, it never started
-		for _, job := range g.unknownTo(a, report) {
+	for _, job := range g.unknownTo(a, report) {
+		switch {
+		case job.Outdated: // an agent forgets what it has reported
+			g.d.Finish(job.AttemptID, dispatch.Outcome{State: dispatch.Lost, Reason: "it was running at the time of the backup, and how it ended is not known"}, now)
+		case report.Leaving: // what it has not reported by now, it never started
 			delete(a.unsent, job.AttemptID)
 			g.d.Withdraw(job.AttemptID, now)
 		}

@@ -36,7 +36,8 @@ func (g *Grid) adoptErrands() {
 func (g *Grid) beginErrand(job dispatch.Job) {
 	id, order, stop := job.AttemptID, task.OrderFor(job), make(chan struct{})
 	g.errands[id] = sync.OnceFunc(func() { close(stop) })
-	if a, _ := g.d.Attempt(id); a.Stop != "" {
+	// A runner starts what it does not find, unless that is to stop.
+	if a, _ := g.d.Attempt(id); a.Stop != "" || job.Outdated {
 		g.errands[id]()
 	}
 	g.work.Go(func() {

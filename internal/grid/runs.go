@@ -54,6 +54,9 @@ func (g *Grid) Resume(id string, how api.Resumption) (dispatch.Summary, error) {
 		if err != nil || status.Round >= how.Round {
 			return err
 		}
+		if status.Outdated && status.State.Ended() && status.State != dispatch.Succeeded && !how.Force {
+			return refuse(ErrUnsafe, "run %s comes from a backup, and the tasks that had not succeeded by then may have run since", id)
+		}
 		for _, t := range status.Tasks {
 			// The last try at a task has no lease, so a node that is only cut off goes on with it.
 			if a := g.agents[t.Node]; t.State == dispatch.Lost && a != nil && !a.clean && !how.Force {

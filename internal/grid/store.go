@@ -175,7 +175,7 @@ func (g *Grid) load() error {
 		err = g.configure(settings)
 	}
 	if err != nil {
-		return fmt.Errorf("the grid's stored settings: %w", err)
+		return damaged(settingsKey, err)
 	}
 	histories, err := store.Load[dispatch.History](g.ctx, g.Store, historyPrefix)
 	if err != nil {
@@ -208,10 +208,10 @@ func (g *Grid) loadRuns() error {
 			var piece []byte
 			err := json.Unmarshal(value, &piece)
 			texts[id] = append(texts[id], piece...)
-			return err
+			return damaged(key, err)
 		}
 		records[id] = append(records[id], dispatch.Record{})
-		return json.Unmarshal(value, &records[id][len(records[id])-1])
+		return damaged(key, json.Unmarshal(value, &records[id][len(records[id])-1]))
 	})
 	if err != nil {
 		return err
@@ -224,16 +224,39 @@ func (g *Grid) loadRuns() error {
 		}
 		w := &dispatch.Workflow{}
 		if err := json.Unmarshal(texts[id], w); err != nil {
-			return fmt.Errorf("the stored workflow of run %s: %w", id, err)
+			return damaged(runPrefix(id)+workflowPart, err)
 		}
 		g.runs[id], saved = newRun(w, texts[id]), append(saved, dispatch.Saved{Workflow: w, Records: records[id]})
 		g.runs[id].weight = max(g.runs[id].weight, len(records[id]))
 	}
 	if err := g.d.Restore(saved, g.Sched.Now()); err != nil {
+		return damaged(runsPrefix, err)
+	}
+	if err := g.holdBackRestored(); err != nil {
 		return err
 	}
 	for _, s := range g.d.Runs() {
 		g.track(g.runs[s.ID], s.State, s.Ended)
 	}
 	return nil
+}
+
+// holdBackRestored keeps the runs of a backup from repeating what they did after it was taken.
+func (g *Grid) holdBackRestored() error {
+	found, err := g.Store.Get(g.ctx, store.OutdatedKey, new(bool))
+	if found {
+		g.d.Outdate("the server was restored from a backup, and what had not succeeded by then may have run since", g.Sched.Now())
+		g.save(new(g.d.TakeChanges()))
+		g.batch.Delete(store.OutdatedKey)
+		g.batch.Mark()
+	}
+	return err
+}
+
+// damaged makes an error, if there is one, the kind that stops a server: another term would meet it again.
+func damaged(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return store.Unfit(fmt.Sprintf("the stored %.200q is damaged: %v", key, err))
 }

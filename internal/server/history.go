@@ -43,8 +43,12 @@ func loadHistory(ctx context.Context, s *Server, from store.Reader, batch *store
 		h.entries = append(h.entries, entries...)
 	}
 	slices.SortFunc(h.entries, func(a, b *control.Entry) int { return cmp.Compare(a.ID, b.ID) })
+	// A step's ID becomes its replica's number, so those given out after a backup are passed over.
+	if _, err := from.Get(ctx, store.RestoredKey, &h.last); err != nil {
+		return nil, err
+	}
 	if n := len(h.entries); n > 0 {
-		h.last = h.entries[n-1].ID
+		h.last = max(h.last, h.entries[n-1].ID)
 	}
 	return h, nil
 }
@@ -79,10 +83,11 @@ func (h *history) Record(e *control.Entry) {
 
 // trim lets the oldest entries go, a tenth at a time.
 func (h *history) trim() {
-	if h.last < h.floor+keptEntries+keptEntries/10 {
+	const most = keptEntries + keptEntries/10
+	if len(h.entries) < most || h.entries[len(h.entries)-most].ID < h.floor {
 		return
 	}
-	h.floor = h.last - keptEntries
+	h.floor = h.entries[len(h.entries)-keptEntries].ID
 	h.entries = slices.DeleteFunc(h.entries, func(e *control.Entry) bool { return e.ID < h.floor && e.Outcome != control.Running })
 	h.batch.DeleteRange(historyPrefix, store.Numbered(historyPrefix, h.floor))
 }

@@ -152,11 +152,12 @@ func (l *leader) load(ctx context.Context) error {
 	if l.history, err = loadHistory(ctx, l.server, l.store, &l.batch); err != nil {
 		return err
 	}
+	// This comes first, so that the IDs go on from it even if a restore's mark is deleted.
+	l.history.note(l.sched.Now(), control.KindServer, "%s leads", l.server.self.URL)
 	if err := l.loadBackend(ctx); err != nil {
 		return err
 	}
 	l.loop = control.New(l, l.history, l.history.entries)
-	l.history.note(l.sched.Now(), control.KindServer, "%s leads", l.server.self.URL)
 	return l.term.Commit(&l.batch)
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -116,7 +117,7 @@ func (s *Store) Restore(ctx context.Context, backup *Backup, runsCarryOn bool) e
 	first.DeleteRange(leaderKey+"\x00", afterAllKeys)
 	// Numbers count up from zero, from the milliseconds or from an earlier restore, far more slowly
 	// than the microseconds pass. These still fit a JSON number exactly.
-	last.Put(RestoredKey, true)
+	last.Put(RestoredKey, time.Now().UnixMicro())
 	if !runsCarryOn {
 		last.Put(OutdatedKey, true)
 	}
