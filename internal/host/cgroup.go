@@ -93,8 +93,9 @@ func (c Cgroup) cpuLimit(milli int64) (limit int64, where string) {
 		if !c.Unified {
 			text = readText(dir+"/cpu.cfs_quota_us") + " " + readText(dir+"/cpu.cfs_period_us")
 		}
-		if quota, period := number(text, 0), number(text, 1); quota > 0 && period > 0 && quota*1000/period < limit {
-			limit, where = quota*1000/period, dir
+		quota, period := float64(number(text, 0)), float64(number(text, 1))
+		if share := max(quota*1000/period, 1); quota > 0 && period > 0 && share < float64(limit) {
+			limit, where = int64(share), dir
 		}
 	}
 	return limit, where

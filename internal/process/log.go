@@ -34,7 +34,7 @@ func measureLog(file *os.File) (extent, error) {
 		return extent{}, err
 	}
 	var e extent
-	if _, err := fmt.Sscanf(string(first[:n]), droppedLine, &e.start); err == nil && e.start >= 0 {
+	if _, err := fmt.Sscanf(string(first[:n]), droppedLine, &e.start); err == nil && e.start >= 0 && bytes.HasPrefix(first, []byte(droppedPrefix)) {
 		e.header = int64(bytes.IndexByte(first, '\n') + 1)
 	} else {
 		e.start = 0
@@ -65,8 +65,8 @@ func (w *LogWriter) Write(data []byte) (int, error) {
 		}
 	}
 	size := int64(len(data))
-	// Output that begins like the header goes under a real one, so as not to be taken for it.
-	mimics := w.end == 0 && bytes.HasPrefix(data, []byte(droppedPrefix))
+	// Output that begins like the header, as far as it has come, goes under a real one, so as not to be taken for it.
+	mimics := w.end == 0 && size > 0 && bytes.HasPrefix(data, []byte(droppedPrefix[:min(len(data), len(droppedPrefix))]))
 	if w.end-w.start+size > w.limit || mimics {
 		return len(data), w.replace(max(w.end+size-w.limit/2, w.start), data)
 	}
