@@ -90,13 +90,16 @@ func ReadBackup(r io.Reader) (*Backup, error) {
 	}
 	backup := &Backup{}
 	for {
-		record := backupRecord{Value: []byte{}}
+		var record backupRecord
 		if err := in.Decode(&record); errors.Is(err, io.EOF) {
 			return backup, nil
 		} else if err != nil {
 			return nil, damaged(err)
 		}
-		backup.batch.PutBytes(record.Key, record.Value)
+		if record.Key == "" || record.Key == leaderKey || record.Key == formatKey {
+			return nil, damaged(fmt.Errorf("no backup holds the key %q", record.Key))
+		}
+		backup.batch.PutBytes(record.Key, append([]byte{}, record.Value...)) // nil would delete
 		backup.batch.Mark()
 	}
 }
