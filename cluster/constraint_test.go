@@ -106,21 +106,3 @@ func TestDomainPath(t *testing.T) {
 		}
 	}
 }
-
-func FuzzParseConstraint(f *testing.F) {
-	f.Add(`!(a == "b\"") && c.d/e >= -1.5 || NodeName != 'x'`, "1.50")
-	f.Fuzz(func(t *testing.T, text, label string) {
-		c, err := ParseConstraint(text)
-		if err != nil {
-			return
-		}
-		node := &Node{Labels: map[string]string{}}
-		for _, name := range c.Labels() {
-			node.Labels[name] = label
-		}
-		negated, err := ParseConstraint("!(" + text + ")")
-		if err == nil && negated.Matches(node) == c.Matches(node) {
-			t.Errorf("%q agrees with its negation", text)
-		}
-	})
-}

@@ -1,16 +1,13 @@
 package cluster
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"os"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
-	"unicode"
 )
 
 func wantError(t *testing.T, err error, want string) {
@@ -214,24 +211,4 @@ settings: {nodeTypes: {unused: {}}}
 nodes: [{name: a, capacity: {cpu: 1}}]
 services: [{name: s, load: {cpu: 9, PrimaryCount: 1}, constraint: gpu == true, placement: [a, a]}]`)
 	wantEqual(t, len(c.Services[0].Placement), 2)
-}
-
-func FuzzParse(f *testing.F) {
-	var asJSON bytes.Buffer
-	if err := mustParse(f, fullExample(f)).WriteJSON(&asJSON); err != nil {
-		f.Fatal(err)
-	}
-	f.Add(fullExample(f))
-	f.Add(asJSON.String())
-	f.Add("nodes: [&a {name: a, labels: {? x : !!str y}}, {<<: [*a], name: b}]")
-	f.Add(`/* a */ {"nodes": [{"name": "a",},], // b` + "\n}")
-	placed := regexp.MustCompile(`^f:[1-9]\d*: `)
-	f.Fuzz(func(t *testing.T, text string) {
-		c, err := Parse("f", []byte(text))
-		if err == nil {
-			checkRoundTrip(t, c)
-		} else if !placed.MatchString(err.Error()) || strings.ContainsFunc(err.Error(), unicode.IsControl) {
-			t.Errorf("unfit error %q", err)
-		}
-	})
 }

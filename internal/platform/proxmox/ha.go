@@ -31,13 +31,18 @@ func (l *live) readHA(ctx context.Context, inv *inventory) error {
 	if err != nil && (!hasRules || !groupsAreGone(err)) {
 		return err
 	}
+	inv.applyHA(resources, options.get("crs"), groups, rules)
+	return nil
+}
+
+// applyHA takes in the replies about HA. Crs holds the settings of its scheduler.
+func (inv *inventory) applyHA(resources, crs, groups, rules row) {
 	h := haReader{inv, map[*guest]row{}}
-	h.readResources(resources, rebalances(options.get("crs")))
+	h.readResources(resources, rebalances(crs))
 	h.readGroups(groups)
 	for _, r := range rules.items() {
 		h.readRule(r)
 	}
-	return nil
 }
 
 func groupsAreGone(err error) bool {
