@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"time"
 
@@ -33,6 +34,12 @@ func newMetrics(s *Server) *metrics {
 		searches: prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "ballast_search_seconds", Help: "Time taken to plan."},
 			[]string{"phase"}),
 		turnedAway: prometheus.NewCounter(prometheus.CounterOpts{Name: "ballast_unauthorized_requests_total", Help: "Requests without a valid token."}),
+	}
+	// A counter that first appears at 1 has no increase for an alert to see.
+	for _, phase := range []plan.Phase{plan.PhasePlace, plan.PhaseRepair, plan.PhaseFailover, plan.PhaseBalance} {
+		for _, action := range []plan.Action{plan.Add, plan.Drop, plan.Move, plan.Swap} {
+			m.steps.WithLabelValues(string(phase), string(action), string(control.Failed))
+		}
 	}
 	m.registry.MustRegister(m, m.steps, m.searches, m.turnedAway,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -67,6 +74,7 @@ func oneIf(holds bool) float64 {
 
 // Collect implements [prometheus.Collector].
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	m.collectStore(out)
 	var status *api.Status
 	if l := m.server.leading.Load(); l != nil {
 		status, _ = l.status() // it has only just stopped leading
@@ -96,6 +104,17 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(out, "replicas_wanted", "Replicas that should run.")(float64(wanted))
 	gauge(out, "replicas_ready", "Replicas that are ready.")(float64(ready))
 	gauge(out, "replicas_unplaced", "Replicas that have no node.")(float64(unplaced))
+}
+
+// collectStore leaves the size out if etcd is too slow, as the rest must still reach a scraper in time.
+func (m *metrics) collectStore(out chan<- prometheus.Metric) {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if size, err := m.server.store.Size(ctx); err == nil {
+		gauge(out, "store_bytes", "The size of etcd's database.")(float64(size.Bytes))
+		gauge(out, "store_quota_bytes", "The size at which etcd refuses writes.")(float64(size.Quota))
+	}
 }
 
 func collectTriggers(out chan<- prometheus.Metric, triggers []api.TriggerSample) {
