@@ -43,8 +43,9 @@ func Detect(out io.Writer, environ []string) Screen {
 		if width, _, err := term.GetSize(file.Fd()); err == nil && width > 0 {
 			s.Width = max(width, narrowest)
 		}
-		profile := colorprofile.Env(environ)
-		s.Live, s.Color = profile != colorprofile.NoTTY, profile >= colorprofile.ANSI && !noColor
+		if profile := colorprofile.Env(environ); enableEscapes(file) {
+			s.Live, s.Color = profile != colorprofile.NoTTY, profile >= colorprofile.ANSI && !noColor
+		}
 	} else {
 		s.Color = slices.Contains(environ, "CLICOLOR_FORCE=1") && !noColor
 	}

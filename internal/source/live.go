@@ -10,7 +10,10 @@ import (
 )
 
 // IsLive reports whether an argument is the address of a live system, and not a file.
-func IsLive(arg string) bool { return strings.Contains(arg, "://") }
+func IsLive(arg string) bool {
+	scheme, _, found := strings.Cut(arg, "://")
+	return found && len(scheme) != 1 // one letter is a Windows drive
+}
 
 // Open returns the one live system among the sources. The others are read now, and laid over each
 // reading of it. The result is a [platform.Watcher] if the system is.
