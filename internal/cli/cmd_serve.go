@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -128,6 +129,9 @@ func runServe(ctx context.Context, p Process, opts *serveOptions, sources []stri
 	}
 	cfg.Ready = func(at server.Contact) {
 		cfg.Log.Info("ready", "url", at.URL)
+		if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+			cfg.Log.Warn("cannot tell systemd", "cause", err)
+		}
 		_ = render.Serving(p.stdout(), render.Contact{ // the server goes on without its banner
 			URL: at.URL, Local: at.Local, Pin: at.Pin, Source: cfg.Source,
 			AdminToken: at.Dir.Join(server.TokenFile(api.RoleAdmin)), AgentToken: at.Dir.Join(server.TokenFile(api.RoleAgent)),
