@@ -1,0 +1,129 @@
+//go:build linux
+
+package prometheus
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/ballast/ballast/internal/server"
+	"github.com/ballast/ballast/internal/store/etcdtest"
+)
+
+// TestAServerExportsWhatTheAlertsUse scrapes a new server, as prometheus.yaml says to.
+func TestAServerExportsWhatTheAlertsUse(t *testing.T) {
+	var file struct {
+		Groups []struct {
+			Rules []struct{ Alert, Expr string }
+		}
+	}
+	readYAML(t, "alerts.yaml", &file)
+	series := scrape(t, serve(t))
+	selectors := regexp.MustCompile(`(ballast_\w+)(?:\{(.*?)\})?`)
+	for _, group := range file.Groups {
+		for _, rule := range group.Rules {
+			used := selectors.FindAllStringSubmatch(rule.Expr, -1)
+			if len(used) == 0 {
+				t.Errorf("%s uses no metric of Ballast's", rule.Alert)
+			}
+			for _, selector := range used {
+				if !slices.ContainsFunc(series, func(line string) bool { return selects(selector[1], selector[2], line) }) {
+					t.Errorf("%s uses %s, which is not exported", rule.Alert, selector[0])
+				}
+			}
+		}
+	}
+}
+
+// selects also wants a value that a matcher excludes to exist, or a slip in it would exclude nothing.
+func selects(metric, matchers, line string) bool {
+	if !strings.HasPrefix(line, metric+" ") && !strings.HasPrefix(line, metric+"{") {
+		return false
+	}
+	for matcher := range strings.SplitSeq(matchers, ",") {
+		if pair := strings.Replace(strings.TrimSpace(matcher), "!=", "=", 1); pair != "" && !strings.Contains(line, "{"+pair) && !strings.Contains(line, ","+pair) {
+			return false
+		}
+	}
+	return true
+}
+
+// serve starts a server that speaks TLS. On loopback, that takes a certificate of its own.
+func serve(t *testing.T) server.Contact {
+	t.Helper()
+	own := etcdtest.NewCertificate(t)
+	ready, ended := make(chan server.Contact), make(chan error, 1)
+	cfg := server.Config{
+		DataDir: t.TempDir(), Listen: "127.0.0.1:0", CertFile: own.Cert, KeyFile: own.Key,
+		Log: slog.New(slog.DiscardHandler), Ready: func(at server.Contact) { ready <- at },
+	}
+	go func() { ended <- server.Run(t.Context(), cfg) }()
+	select {
+	case at := <-ready:
+		t.Cleanup(func() { <-ended })
+		return at
+	case err := <-ended:
+		t.Fatal(err)
+		return server.Contact{}
+	}
+}
+
+func scrape(t *testing.T, at server.Contact) []string {
+	t.Helper()
+	var file struct {
+		Jobs []struct {
+			Authorization struct {
+				File string `json:"credentials_file"`
+			}
+			TLS struct {
+				File string `json:"ca_file"`
+				Name string `json:"server_name"`
+			} `json:"tls_config"`
+		} `json:"scrape_configs"`
+	}
+	readYAML(t, "prometheus.yaml", &file)
+	job, trusted := file.Jobs[0], x509.NewCertPool()
+	trusted.AppendCertsFromPEM(read(t, at.Dir.Join(job.TLS.File)))
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted, ServerName: job.TLS.Name}, DisableKeepAlives: true}}
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, at.Local+"/metrics", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(read(t, at.Dir.Join(job.Authorization.File)))))
+	response, err := client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close()); err != nil || response.StatusCode != http.StatusOK {
+		t.Fatalf("%s %s: %v", response.Status, page, err)
+	}
+	return strings.Split(string(page), "\n")
+}
+
+func read(t *testing.T, name string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func readYAML[T any](t *testing.T, name string, into *T) {
+	t.Helper()
+	if err := yaml.Unmarshal(read(t, name), into); err != nil {
+		t.Fatal(err)
+	}
+}
