@@ -196,3 +196,8 @@ type Token struct {
 
 // None is the body of a request or a reply that has nothing to say.
 type None struct{}
+
+// SignOut says whether a session of the dashboard has been ended.
+type SignOut struct {
+	SignedOut bool `json:"signedOut"`
+}

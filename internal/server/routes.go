@@ -22,6 +22,7 @@ func (s *Server) addRoutes() {
 	s.addNodeRoutes()
 	s.addRunRoutes()
 	s.addServerRoutes()
+	s.addSignOutRoutes()
 }
 
 type historyQuery struct {

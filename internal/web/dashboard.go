@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -34,7 +35,7 @@ const (
 )
 
 // Dashboard serves the pages. It knows the cluster only through the API, which it calls with the
-// token of each visitor's role, so it can do nothing that the visitor could not.
+// token of each visitor's role, so a page can do nothing that the visitor could not.
 type Dashboard struct {
 	client  *api.Client
 	token   func(api.Role) string
@@ -52,7 +53,7 @@ func NewDashboard(client *api.Client, token func(api.Role) string) *Dashboard {
 	mux.Handle("GET "+Home+"script.js", asset("text/javascript", viewScript+liveScript))
 	mux.HandleFunc("GET "+signInPath, askToSignIn)
 	mux.HandleFunc("POST "+signInPath, d.signIn)
-	mux.HandleFunc("POST "+Home+"sign-out", signOut)
+	mux.HandleFunc("POST "+Home+"sign-out", d.signOut)
 	for pattern, show := range map[string]func(*visit) (*page, error){
 		"GET /ui/{$}":              d.clusterPage,
 		"GET /ui/node":             d.previewState,
@@ -132,12 +133,15 @@ func (d *Dashboard) signedIn(show func(*visit) (*page, error)) http.HandlerFunc 
 	return func(w http.ResponseWriter, r *http.Request) {
 		s := d.sessionOf(r)
 		if s == nil {
-			http.Redirect(w, r, signInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
+			sendToSignIn(w, r)
 			return
 		}
 		v := &visit{Request: r, client: d.client.As(s.token), now: time.Now(), admin: s.role == api.RoleAdmin}
 		p, err := d.answer(v, s, show)
-		if err != nil {
+		if errors.Is(err, errSignedOut) {
+			sendToSignIn(w, r)
+			return
+		} else if err != nil {
 			code := cmp.Or(api.StatusOf(err), http.StatusInternalServerError)
 			// A page that the server cannot give just now keeps trying.
 			p = &page{Title: http.StatusText(code), Kind: "problem", Body: err.Error(), code: code, Live: r.Method == http.MethodGet && code >= http.StatusInternalServerError}
@@ -151,7 +155,17 @@ func (d *Dashboard) signedIn(show func(*visit) (*page, error)) http.HandlerFunc 
 	}
 }
 
-func (d *Dashboard) answer(v *visit, s *session, show func(*visit) (*page, error)) (_ *page, err error) {
+func sendToSignIn(w http.ResponseWriter, r *http.Request) {
+	http.Redirect(w, r, signInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
+}
+
+func (d *Dashboard) answer(v *visit, s *session, show func(*visit) (*page, error)) (*page, error) {
+	session, err := get[api.SignOut](v, s.signOutPath())
+	if err != nil {
+		return nil, err
+	} else if session.SignedOut {
+		return nil, errSignedOut
+	}
 	if v.Method == http.MethodPost && !equal(v.PostFormValue("key"), s.formKey()) {
 		return nil, &api.Error{Status: http.StatusForbidden, Detail: "this form is not from your present session; open its page again"}
 	}

@@ -186,6 +186,23 @@ func TestAServerThatFollowsShowsAndSteersTheSameCluster(t *testing.T) {
 	}
 }
 
+func TestSigningOutEndsCopiesOfThatSessionOnEveryServer(t *testing.T) {
+	t.Parallel()
+	cfg := server.Config{Platform: &hosts{cluster: lopsided()}, Source: "test://hosts", Poll: time.Second}
+	cfg.Store.Endpoints = etcdtest.Start(t, 1, nil)
+	leader, follower := serve(t, cfg), serve(t, cfg)
+	for _, role := range []api.Role{api.RoleRead, api.RoleAdmin} {
+		leaving, staying := follower.signIn(role), leader.signIn(role)
+		copied := visitor{leader, &http.Cookie{Name: staying.cookie.Name, Value: leaving.cookie.Value}}
+		copied.expect(http.StatusOK, copied.get("/ui/history"))
+		leaving.expect(http.StatusSeeOther, leaving.send(http.MethodPost, "/ui/sign-out", nil))
+		for _, v := range []visitor{leaving, copied} {
+			contains(t, v.expect(http.StatusSeeOther, v.get("/ui/history")).header.Get("Location"), "/ui/sign-in")
+		}
+		staying.expect(http.StatusOK, staying.get("/ui/history"))
+	}
+}
+
 func TestOddAddresses(t *testing.T) {
 	t.Parallel()
 	v := watch(t, lopsided()).signIn(api.RoleRead)

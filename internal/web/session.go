@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -43,6 +44,11 @@ func (s *session) cookie() string { return s.claim + "." + s.sign("cookie") }
 // formKey goes with each form, and shows that the form came from one of this session's pages.
 func (s *session) formKey() string { return s.sign("form") }
 
+// signOutPath is where the API keeps whether the session was signed out of.
+func (s *session) signOutPath() string {
+	return "/v1/sign-outs/" + string(s.role) + "/" + s.claim[strings.LastIndexByte(s.claim, '.')+1:]
+}
+
 func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 // sessionOf returns nil unless the request has a cookie that holds.
@@ -75,6 +81,8 @@ func cookieFor(r *http.Request, value string) *http.Cookie {
 	}
 	return cookie
 }
+
+var errSignedOut = errors.New("not signed in")
 
 type signInPage struct{ Next, Problem string }
 
@@ -111,7 +119,15 @@ func ownPage(address string) string {
 	return (&url.URL{Path: u.Path, RawQuery: u.RawQuery}).String()
 }
 
-func signOut(w http.ResponseWriter, r *http.Request) {
+// signOut has the cluster remember it, which ends any copy of the cookie too. Only the admin token
+// can change what is stored, so this is the one call that is not made in the visitor's role.
+func (d *Dashboard) signOut(w http.ResponseWriter, r *http.Request) {
+	if s := d.sessionOf(r); s != nil {
+		if _, err := api.Call[api.SignOut](r.Context(), d.client.As(d.token(api.RoleAdmin)), http.MethodPut, s.signOutPath(), nil); err != nil {
+			draw(w, r, http.StatusServiceUnavailable, "sign in", signInPage{Problem: "You are still signed in, as the server cannot end the session just now: " + err.Error() + "."})
+			return
+		}
+	}
 	cookie := cookieFor(r, "")
 	cookie.MaxAge = -1
 	http.SetCookie(w, cookie)
