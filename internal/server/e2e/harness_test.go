@@ -25,9 +25,13 @@ import (
 	"github.com/ballast/ballast/internal/store/etcdtest"
 )
 
-// TestMain lets the test binary stand in for ballast.
+// TestMain lets the test binary stand in for ballast and for etcd.
 func TestMain(m *testing.M) {
-	if os.Args[0] == "ballast" {
+	switch os.Args[0] {
+	case "etcd":
+		runMember(os.Args[1])
+	case "ballast":
+		go writeVitals(os.Getenv(vitalsEnv))
 		os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Process{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Environ: os.Environ()}))
 	}
 	// These tests mostly wait, so more can run at once than there are cores.
@@ -96,19 +100,23 @@ type daemon struct {
 }
 
 func (g *grid) start(token string, args ...string) *daemon {
-	d := &daemon{log: g.path(fmt.Sprint(len(g.daemons), ".log")), ended: make(chan struct{})}
+	cmd := &exec.Cmd{Path: must(os.Executable()), Args: append([]string{"ballast"}, args...), Env: g.environ(token), Dir: g.dir}
+	d := spawn(cmd, g.path(fmt.Sprint(len(g.daemons), ".log")))
+	g.daemons = append(g.daemons, d)
+	return d
+}
+
+// spawn starts a command that does not outlive the test.
+func spawn(cmd *exec.Cmd, logPath string) *daemon {
+	d := &daemon{cmd: cmd, log: logPath, ended: make(chan struct{})}
 	log := must(os.Create(d.log))
 	defer func() { _ = log.Close() }()
-	d.cmd = &exec.Cmd{
-		Path: must(os.Executable()), Args: append([]string{"ballast"}, args...), Env: g.environ(token), Dir: g.dir, Stdout: log, Stderr: log,
-		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
-	}
-	must(0, d.cmd.Start())
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	must(0, cmd.Start())
 	go func() {
-		_ = d.cmd.Wait()
+		_ = cmd.Wait()
 		close(d.ended)
 	}()
-	g.daemons = append(g.daemons, d)
 	return d
 }
 

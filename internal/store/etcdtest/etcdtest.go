@@ -23,27 +23,46 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-// Start starts a cluster that lasts as long as the test, and returns its members' URLs. With a
-// certificate, it speaks TLS and asks its clients for the same one.
+// Member is one of a cluster's.
+type Member struct {
+	// Peers holds the address at which each member meets the others, and Index says which is this one's.
+	Peers []string
+	Index int
+	// Listen is the address for clients.
+	Listen, Dir string
+	// Secure, if set, makes it speak TLS to its clients, and ask them for the same certificate.
+	Secure *Certificate
+}
+
+// Config is what to start the member with.
+func (m Member) Config() *embed.Config {
+	cfg, client := embed.NewConfig(), url.URL{Scheme: "http", Host: m.Listen}
+	if m.Secure != nil {
+		client.Scheme = "https"
+		cfg.ClientTLSInfo = transport.TLSInfo{CertFile: m.Secure.Cert, KeyFile: m.Secure.Key, TrustedCAFile: m.Secure.Cert, ClientCertAuth: true}
+	}
+	all, peer := make([]string, len(m.Peers)), []url.URL{{Scheme: "http", Host: m.Peers[m.Index]}}
+	for i, address := range m.Peers {
+		all[i] = fmt.Sprintf("m%d=http://%s", i, address)
+	}
+	cfg.Name, cfg.Dir, cfg.InitialCluster = fmt.Sprint("m", m.Index), m.Dir, strings.Join(all, ",")
+	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = peer, peer
+	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{client}, []url.URL{client}
+	cfg.ZapLoggerBuilder, cfg.BcryptCost, cfg.EnableGRPCGateway = embed.NewZapLoggerBuilder(zap.NewNop()), uint(bcrypt.MinCost), false
+	cfg.UnsafeNoFsync = true // a disk that other tests keep busy would cost leaders their leases
+	return cfg
+}
+
+// Start starts a cluster that lasts as long as the test, and returns its members' URLs.
 func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string) {
 	tb.Helper()
-	peers, all := make([]url.URL, members), make([]string, members)
+	peers := make([]string, members)
 	for i := range peers {
-		peers[i] = url.URL{Scheme: "http", Host: FreeAddress(tb)}
-		all[i] = fmt.Sprintf("m%d=%s", i, &peers[i])
+		peers[i] = FreeAddress(tb)
 	}
 	var running []*embed.Etcd
 	for i := range members {
-		cfg, client := embed.NewConfig(), url.URL{Scheme: "http", Host: "127.0.0.1:0"}
-		if secure != nil {
-			client.Scheme = "https"
-			cfg.ClientTLSInfo = transport.TLSInfo{CertFile: secure.Cert, KeyFile: secure.Key, TrustedCAFile: secure.Cert, ClientCertAuth: true}
-		}
-		cfg.Name, cfg.Dir, cfg.InitialCluster = fmt.Sprint("m", i), tb.TempDir(), strings.Join(all, ",")
-		cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = peers[i:i+1], peers[i:i+1]
-		cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{client}, []url.URL{client}
-		cfg.ZapLoggerBuilder, cfg.BcryptCost, cfg.EnableGRPCGateway = embed.NewZapLoggerBuilder(zap.NewNop()), uint(bcrypt.MinCost), false
-		cfg.UnsafeNoFsync = true // a disk that other tests keep busy would cost leaders their leases
+		cfg := Member{Index: i, Peers: peers, Listen: "127.0.0.1:0", Dir: tb.TempDir(), Secure: secure}.Config()
 		member, err := embed.StartEtcd(cfg)
 		if err != nil {
 			tb.Fatal(err)
@@ -52,7 +71,7 @@ func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string)
 			member.Server.HardStop() // or it would wait to hand over to members that have stopped
 			member.Close()
 		})
-		running, endpoints = append(running, member), append(endpoints, client.Scheme+"://"+member.Clients[0].Addr().String())
+		running, endpoints = append(running, member), append(endpoints, cfg.ListenClientUrls[0].Scheme+"://"+member.Clients[0].Addr().String())
 	}
 	for _, member := range running {
 		select {
@@ -81,18 +100,18 @@ func FreeAddress(tb testing.TB) string {
 	return listener.Addr().String()
 }
 
-// Certificate names the files of a certificate for 127.0.0.1 that is its own authority.
+// Certificate names the files of a certificate that is its own authority.
 type Certificate struct{ Cert, Key string }
 
-// NewCertificate writes a certificate.
-func NewCertificate(tb testing.TB) Certificate {
+// NewCertificate writes a certificate for 127.0.0.1, and for any other addresses.
+func NewCertificate(tb testing.TB, others ...net.IP) Certificate {
 	tb.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotAfter: time.Now().AddDate(1, 0, 0), IsCA: true, BasicConstraintsValid: true, IPAddresses: append(others, net.IPv4(127, 0, 0, 1)),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
