@@ -24,7 +24,8 @@ type Options struct {
 	Progress func(Progress)
 
 	// Undrained, if set, is the cluster before the caller set some of its nodes to drain. The failover
-	// verdict before the plan is then its own, so that the plan shows what the drain costs.
+	// verdict before the plan is then its own, so that the plan shows what the drain costs, and the
+	// plan warns of replicas that a platform which knows nothing of the drain would take back.
 	Undrained *cluster.Cluster
 
 	// The rest is for a loop that plans again and again.
@@ -97,6 +98,9 @@ func Make(ctx context.Context, c *cluster.Cluster, opts Options) (*Plan, error) 
 	}
 	plan.CutShort, plan.After = ctx.Err() != nil, m.Cluster
 	last.conclude(plan, first)
+	if opts.Undrained != nil {
+		plan.Warnings = append(plan.Warnings, failbacks(opts.Undrained, c, plan.Steps)...)
+	}
 	return plan, nil
 }
 

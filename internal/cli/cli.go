@@ -3,15 +3,13 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"runtime"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ballast/ballast/internal/platform"
 	"github.com/ballast/ballast/internal/render"
 )
 
@@ -62,45 +60,37 @@ failures. It reads a cluster file, an export or a live system. The commands plan
 check and import change nothing.`,
 		Example: `  ballast check RVTools_export.xlsx
   ballast plan cluster.yaml --drain node3`,
-		SilenceErrors:              true,
-		SilenceUsage:               true,
-		SuggestionsMinimumDistance: 2,
-		Args:                       noSuchCommand,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          noSuchCommand,
 	}
 	root.SetIn(p.In)
 	root.SetOut(p.Out)
 	root.SetErr(p.Err)
-	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newPlanCommand(p), newCheckCommand(p), newImportCommand(p), newApplyCommand(p), newSchemaCommand(p))
-	root.AddCommand(serverCommands(p)...)
-	root.AddCommand(workflowCommands(p)...)
+	root.SetFlagErrorFunc(flagError)
+	section := func(title string, constructors ...func(Process) *cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, construct := range constructors {
+			cmd := construct(p)
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	section("Plan and check a cluster", newPlanCommand, newCheckCommand, newApplyCommand, newImportCommand, newSimulateCommand, newSchemaCommand)
+	section("Run a server", newServeCommand, newAgentCommand, newBackupCommand, newRestoreCommand, newTokenCommand)
+	section("Steer a server", newStatusCommand, newHistoryCommand, newServiceCommand, newNodeCommand, newSettingsCommand,
+		newRecommendationsCommand, newApproveCommand)
+	section("Run workflows", newRunCommand, newSubmitCommand, newWaitCommand, newRunsCommand, newQueueCommand, newLogsCommand,
+		newCancelCommand, newResumeCommand, newGridCommand)
 	addVersion(root, p)
 	addCompletion(root, p)
 	refuseOffLinux(root, runtime.GOOS)
+	tightenBuiltIns(root)
 	return root
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
-}
-
-func noSuchCommand(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q (did you mean %s?)", args[0], strings.Join(near, " or "))
-	}
-	return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
 }
 
 func (p Process) stdout() render.Screen { return render.Detect(p.Out, p.Environ) }
 
 func (p Process) stderr() render.Screen { return render.Detect(p.Err, p.Environ) }
 
-func writeJSON[T any](w io.Writer, result T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(result)
-}
+func (p Process) getenv(name string) string { return platform.Options{Environ: p.Environ}.Getenv(name) }

@@ -3,23 +3,16 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ballast/ballast/internal/api"
-	"github.com/ballast/ballast/internal/document"
-	"github.com/ballast/ballast/internal/platform"
 	"github.com/ballast/ballast/internal/render"
 )
 
@@ -41,49 +34,24 @@ func (o *serverOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.tokenFile, "token-file", "", "read the token from `FILE`, in place of "+api.EnvToken)
 }
 
-func (p Process) getenv(name string) string { return platform.Options{Environ: p.Environ}.Getenv(name) }
-
 func (o *serverOptions) client(p Process) (*api.Client, error) {
 	token := p.getenv(api.EnvToken)
 	if o.tokenFile != "" {
 		const longestToken = 4096
 		var err error
-		if token, err = readText(p, o.tokenFile, longestToken); err != nil {
+		if token, err = readInput(p, o.tokenFile, textUpTo(longestToken)); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
 	return api.NewClient(cmp.Or(o.servers, p.getenv(api.EnvServer)), token, cmp.Or(o.pin, p.getenv(api.EnvPin)))
 }
 
-// readText reads a file, or standard input for -, as UTF-8.
-func readText(p Process, name string, limit int64) (string, error) {
-	in := p.In
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = file.Close() }() // it was only read
-		in = file
-	}
-	text, err := io.ReadAll(io.LimitReader(document.Decode(in), limit+1))
-	switch {
-	case err != nil:
-		return "", err
-	case int64(len(text)) > limit:
-		return "", fmt.Errorf("%s is larger than the limit of %d KiB", name, limit>>10)
-	case !utf8.Valid(text):
-		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", name)
-	}
-	return string(text), nil
-}
-
 // session is one command's dealings with a server.
 type session struct {
 	Process
-	ctx       context.Context
-	client    *api.Client
-	json, all bool
+	ctx    context.Context
+	client *api.Client
+	printOptions
 }
 
 // clientCommand completes a command that calls a server.
@@ -92,7 +60,7 @@ func clientCommand(p Process, cmd *cobra.Command, run func(s *session, args []st
 	s := &session{Process: p}
 	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\n\n" + clientHelp
 	cmd.Flags().SortFlags = false
-	cmd.Flags().BoolVar(&s.json, "json", false, "print the result as JSON")
+	s.addJSONFlag(cmd.Flags())
 	server.addFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if s.client, err = server.client(p); err != nil {
@@ -110,22 +78,10 @@ func clientCommand(p Process, cmd *cobra.Command, run func(s *session, args []st
 	return cmd
 }
 
-// group is a command that only holds others.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: noSuchCommand, SuggestionsMinimumDistance: 2}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	cmd.AddCommand(commands...)
+// withAll gives a command that calls a server the flag --all.
+func withAll(cmd *cobra.Command) *cobra.Command {
+	new(printOptions).addAllFlag(cmd.Flags())
 	return cmd
-}
-
-// takes accepts from least to most arguments, and otherwise says what to give.
-func takes(least, most int, what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most || slices.Contains(args, "") {
-			return usageError(cmd, errors.New("give "+what))
-		}
-		return nil
-	}
 }
 
 func addAdmissionFlags(flags *pflag.FlagSet, a *api.Admission, force string) {
@@ -145,16 +101,7 @@ func show[Reply any](s *session, method, path string, body any, write func(rende
 	if err != nil {
 		return err
 	}
-	if s.json {
-		return writeJSON(s.Out, reply)
-	}
-	return write(s.screen(), reply)
-}
-
-func (s *session) screen() render.Screen {
-	screen := s.stdout()
-	screen.All = s.all
-	return screen
+	return s.print(s.Process, reply, func(screen render.Screen) error { return write(screen, reply) })
 }
 
 // change makes a call that changes something, and prints what.

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -18,7 +17,7 @@ func newAgentCommand(p Process) *cobra.Command {
 		log    logOptions
 	)
 	cmd := &cobra.Command{
-		Use:   "agent --name NAME --data-dir DIR",
+		Use:   "agent --data-dir DIR",
 		Short: "Offer this machine to a server",
 		Long: `Dial a server, report this machine's capacity and load, and run what the server
 places here. The agent listens on no port. It needs the token in the server's
@@ -54,35 +53,15 @@ Stopping the agent stops what it runs, so drain its node first.
 // addNodeFlags adds the flags that describe the machine of an agent, or of a server that includes one.
 func addNodeFlags(flags *pflag.FlagSet, cfg *agent.Config) {
 	hostname, _ := os.Hostname() // without one, --name is asked for
-	flags.StringVar(&cfg.Name, "name", hostname, "the node's `NAME`")
+	flags.StringVar(&cfg.Name, "name", hostname, "the node's `NAME` (default the host's)")
+	flags.Lookup("name").DefValue = "" // the help is the same on every machine
 	flags.StringVar(&cfg.Node.Type, "type", "", "the node's `TYPE`")
 	flags.StringVar(&cfg.Node.FaultDomain, "fault-domain", "", "the node's fault domain, a `PATH` such as /dc1/rack1")
 	flags.StringVar(&cfg.Node.UpgradeDomain, "upgrade-domain", "", "the `NAME` of the node's upgrade domain")
-	flags.Var(pairsValue{&cfg.Node.Labels}, "label", "a label for constraints, such as ssd=true; may be repeated")
-	flags.Var(pairsValue{&cfg.Node.Capacity}, "capacity", "a capacity, such as memory=8Gi; cpu and memory are otherwise measured")
-	flags.Var(pairsValue{&cfg.Node.Reserved}, "reserved", "capacity to keep for the machine itself, such as memory=1Gi")
+	flags.Var(pairsValue{pairs: &cfg.Node.Labels, example: "ssd=true", blanks: true}, "label", "a label for constraints, such as ssd=true; may be repeated")
+	flags.Var(pairsValue{pairs: &cfg.Node.Capacity, example: "memory=8Gi"}, "capacity", "a capacity, such as memory=8Gi; cpu and memory are otherwise measured")
+	flags.Var(pairsValue{pairs: &cfg.Node.Reserved, example: "memory=1Gi"}, "reserved", "capacity to keep for the machine itself, such as memory=1Gi")
 	flags.StringVar(&cfg.Tasks.Processes, "max-processes", "", "run at most `N` tasks at once (default 10, or the grid's setting)")
 	flags.StringArrayVar(&cfg.Tasks.Resources, "resource", nil, "offer tasks the resource `NAME`; may be repeated")
 	flags.StringVar(&cfg.Tasks.CPUProfile, "cpu-profile", "", "the node's relative `SPEED`, or measure for a short benchmark (default 1)")
 }
-
-// pairsValue is a flag that takes NAME=VALUE, again and again or with commas between.
-type pairsValue struct{ pairs *map[string]string }
-
-func (v pairsValue) Set(text string) error {
-	if *v.pairs == nil {
-		*v.pairs = map[string]string{}
-	}
-	for pair := range strings.SplitSeq(text, ",") {
-		name, value, found := strings.Cut(pair, "=")
-		if !found {
-			return errors.New("give NAME=VALUE")
-		}
-		(*v.pairs)[strings.TrimSpace(name)] = strings.TrimSpace(value)
-	}
-	return nil
-}
-
-func (pairsValue) String() string { return "" }
-
-func (pairsValue) Type() string { return "NAME=VALUE" }

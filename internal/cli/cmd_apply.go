@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/term"
@@ -26,14 +26,14 @@ const usualParallel = 2
 
 type applyOptions struct {
 	planOptions
-	planFile    string
+	planFile    fileValue
 	yes         bool
-	parallel    int
+	parallel    countValue
 	stepTimeout timeValue
 }
 
 func newApplyCommand(p Process) *cobra.Command {
-	var opts applyOptions
+	opts := applyOptions{parallel: countValue{count: new(usualParallel), least: 1}}
 	cmd := &cobra.Command{
 		Use:   "apply SOURCE [FILE...]",
 		Short: "Carry a plan out on a live platform",
@@ -50,35 +50,23 @@ not, 2 if no step was tried for bad usage, refused access or a stale plan.`,
 		Example: `  ballast apply proxmox://pve1 --drain pve3
   ballast plan proxmox://pve1 --json > plan.json
   ballast apply proxmox://pve1 --plan plan.json --yes`,
+		Args: takes(1, many, "a live system, such as proxmox://HOST or kubernetes://CONTEXT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := opts.check(cmd); err != nil {
-				return usageError(cmd, err)
+			if flag := firstGiven(cmd, "max-moves", "seed", "time", "reserve"); flag != "" && opts.planFile != "" {
+				return usageError(cmd, errors.New(flag+" shapes a new plan, so it cannot go with --plan"))
 			}
 			return runApply(cmd.Context(), p, &opts, args)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&opts.planFile, "plan", "", "carry out the plan that plan --json saved in `FILE`")
+	flags.Var(&opts.planFile, "plan", "carry out the plan that plan --json saved in `FILE`")
 	flags.BoolVarP(&opts.yes, "yes", "y", false, "do not ask")
-	flags.IntVar(&opts.parallel, "parallel", usualParallel, "have at most `N` steps in flight")
+	flags.Var(&opts.parallel, "parallel", "have at most N steps in flight")
 	opts.stepTimeout.limit = new(cluster.LoopSettings).Pace().StepTimeout
 	flags.Var(&opts.stepTimeout, "step-timeout", "follow a step for at most this long")
 	opts.addPlanFlags(flags)
 	return cmd
-}
-
-func (o *applyOptions) check(cmd *cobra.Command) error {
-	given := cmd.Flags().Changed
-	switch {
-	case o.parallel < 1:
-		return errors.New("--parallel: give a whole number from 1 up")
-	case given("plan") && o.planFile == "":
-		return errors.New("--plan: the file name is empty")
-	case given("plan") && slices.ContainsFunc([]string{"max-moves", "seed", "time", "reserve"}, given):
-		return errors.New("--max-moves, --reserve, --seed and --time shape a new plan, so they cannot go with --plan")
-	}
-	return nil
 }
 
 func runApply(ctx context.Context, p Process, opts *applyOptions, sources []string) error {
@@ -127,7 +115,7 @@ func (f flagged) Read(ctx context.Context) (*platform.Snapshot, error) {
 
 // propose makes or reads the plan, and shows it.
 func (o *applyOptions) propose(ctx context.Context, p Process, live platform.Platform) (*cluster.Cluster, *plan.Plan, error) {
-	saved, err := readPlanFile(o.planFile)
+	saved, err := o.savedPlan(p)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -156,20 +144,18 @@ func (o *applyOptions) propose(ctx context.Context, p Process, live platform.Pla
 	return c, made, err
 }
 
-func readPlanFile(name string) (*plan.Plan, error) {
-	if name == "" {
+// savedPlan is nil without --plan.
+func (o *applyOptions) savedPlan(p Process) (*plan.Plan, error) {
+	if o.planFile == "" {
 		return nil, nil
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, fmt.Errorf("--plan: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	saved, err := apply.ReadPlan(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return saved, nil
+	return readInput(p, o.planFile.String(), func(name string, in io.Reader) (*plan.Plan, error) {
+		saved, err := apply.ReadPlan(in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return saved, nil
+	})
 }
 
 // showWhatIsLeft takes the steps that are done out of a saved plan.
@@ -196,7 +182,7 @@ func (o *applyOptions) carryOut(ctx context.Context, p Process, live platform.Pl
 		pace.StepTimeout = o.stepTimeout.limit
 	}
 	result, err := apply.Run(ctx, live, agreed, apply.Options{
-		AtOnce: o.parallel, PerNode: pace.MaxMovesInFlight, StepTimeout: pace.StepTimeout,
+		AtOnce: *o.parallel.count, PerNode: pace.MaxMovesInFlight, StepTimeout: pace.StepTimeout,
 		Tell: render.ApplyProgress(p.stderr(), c, agreed.Steps),
 	})
 	if err != nil {

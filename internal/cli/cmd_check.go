@@ -16,7 +16,8 @@ const usualCheckTime = 10 * time.Second
 type checkOptions struct {
 	searchOptions
 	explain, tolerance, domains bool
-	lose, fit                   []string
+	lose                        []string
+	fit                         map[string]string
 	constraint                  string
 	html                        htmlValue
 }
@@ -45,7 +46,7 @@ Exit codes: 0 for yes, 1 for no, 2 for bad usage or input, 3 if undecided.`,
 	flags.BoolVar(&opts.tolerance, "tolerance", false, "ask how many nodes can fail at once")
 	flags.BoolVar(&opts.domains, "domains", false, "ask whether any one fault domain can fail")
 	flags.StringArrayVar(&opts.lose, "lose", nil, "plan the restarts if `NODE` fails; may be repeated")
-	flags.StringArrayVar(&opts.fit, "fit", nil, "ask how many more replicas of this `LOAD` fit")
+	flags.Var(pairsValue{pairs: &opts.fit, example: "memory=8Gi,cpu=2"}, "fit", "ask how many more replicas of this `LOAD` fit, such as memory=8Gi,cpu=2")
 	flags.StringVar(&opts.constraint, "constraint", "", "with --fit, use only nodes that match `RULE`")
 	opts.html.addTo(cmd)
 	opts.addFlags(flags, usualCheckTime)
@@ -74,12 +75,7 @@ func runCheck(ctx context.Context, p Process, opts *checkOptions, sources []stri
 	if err := publish(ctx, opts.timeFor(c), web.Report{Cluster: c, Answer: a.show, Check: a.check, Failed: a.failed, Warnings: opts.warnings}); err != nil {
 		return err
 	}
-	if opts.json {
-		err = a.writeJSON(p.Out)
-	} else {
-		err = a.show(opts.screen(p.stdout()))
-	}
-	switch {
+	switch err := opts.print(p, a.document, a.show); {
 	case err != nil || a.verdict == failover.Survives:
 		return err
 	case a.verdict == failover.Fails:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/render"
 	"github.com/ballast/ballast/internal/web"
-	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -21,11 +19,11 @@ const usualPlanTime = 5 * time.Second
 
 type planOptions struct {
 	searchOptions
-	out      string
+	out      fileValue
 	html     htmlValue
 	drain    []string
 	maxMoves countValue
-	seed     uint64
+	seed     countValue
 	// undrained is the cluster as it was first read, if --drain has changed it since.
 	undrained *cluster.Cluster
 }
@@ -47,16 +45,11 @@ Exit codes: 0 if the plan leaves nothing unplaced or broken, 1 if it does,
   ballast plan RVTools_export.xlsx settings.yaml --max-moves 10
   ballast plan cluster.yaml --drain node3 --out after.yaml`,
 		Args: needSources,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("out") && opts.out == "" {
-				return errors.New("--out: the file name is empty")
-			}
-			return runPlan(cmd.Context(), p, &opts, args)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return runPlan(cmd.Context(), p, &opts, args) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&opts.out, "out", "", "write the cluster as it is after the plan to `FILE`")
+	flags.Var(&opts.out, "out", "write the cluster as it is after the plan to `FILE`")
 	opts.html.addTo(cmd)
 	opts.addPlanFlags(flags)
 	return cmd
@@ -65,55 +58,28 @@ Exit codes: 0 if the plan leaves nothing unplaced or broken, 1 if it does,
 func (o *planOptions) addPlanFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.drain, "drain", nil, "empty this `NODE`; may be repeated")
 	flags.Var(&o.maxMoves, "max-moves", "use at most N steps")
-	flags.Uint64Var(&o.seed, "seed", 0, "pick among equally good plans by `N`")
+	flags.Var(&o.seed, "seed", "pick among equally good plans by N")
 	o.addFlags(flags, usualPlanTime)
 }
 
 func (o *planOptions) makePlan(ctx context.Context, p Process, c *cluster.Cluster) (*plan.Plan, error) {
 	s := startSearch(ctx, p, o.timeFor(c), "planning")
 	defer s.finish()
-	made, err := plan.Make(s.ctx, c, plan.Options{
+	return plan.Make(s.ctx, c, plan.Options{
 		MaxMoves:  o.maxMoves.count,
-		Seed:      o.seed,
+		Seed:      uint64(o.seed.or(0)),
 		Undrained: o.undrained,
 		Progress:  func(at plan.Progress) { s.report(render.PlanStatus(at)) },
 	})
-	if err == nil && o.undrained != nil {
-		made.Warnings = append(made.Warnings, failbacks(o.undrained, c, made.Steps)...)
-	}
-	return made, err
-}
-
-// failbacks warns of the moves that a platform would undo, as it knows nothing of --drain.
-func failbacks(undrained, c *cluster.Cluster, steps []plan.Step) (warnings []string) {
-	priorities := map[string]map[string]int{}
-	for i := range c.Services {
-		priorities[c.Services[i].Name] = c.Services[i].PreferredNodes
-	}
-	for i, node := range c.Nodes {
-		if node.State != cluster.Draining || undrained.Nodes[i].State != cluster.Up {
-			continue
-		}
-		var returning []string
-		for _, step := range steps {
-			from, preferred := priorities[step.Service][node.Name]
-			if to, named := priorities[step.Service][step.To]; step.From == node.Name && step.To != "" && preferred && (!named || to < from) {
-				returning = append(returning, step.Service)
-			}
-		}
-		if len(returning) > 0 {
-			warnings = append(warnings, fmt.Sprintf("failback would return %s to %s, unless that is first put in maintenance on its platform", words.List(slices.Compact(returning)), node.Name))
-		}
-	}
-	return warnings
 }
 
 func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string) error {
-	save, err := prepareOut(opts.out)
+	out := opts.out.String()
+	save, err := prepareOut(out)
 	if err != nil {
 		return err
 	}
-	publish, err := opts.html.prepare(p, sources, opts.out)
+	publish, err := opts.html.prepare(p, sources, out)
 	if err != nil {
 		return err
 	}
@@ -121,7 +87,7 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err != nil {
 		return err
 	}
-	if err := spareSources(opts.out, sources); err != nil {
+	if err := spareSources(out, sources); err != nil {
 		return err
 	}
 	if err := opts.markDrains(c); err != nil {
@@ -138,11 +104,7 @@ func runPlan(ctx context.Context, p Process, opts *planOptions, sources []string
 	if err := publish(ctx, opts.timeFor(c), web.Report{Cluster: c, Plan: result, Warnings: slices.Concat(opts.warnings, result.Warnings)}); err != nil {
 		return err
 	}
-	if opts.json {
-		err = writeJSON(p.Out, result)
-	} else {
-		err = render.Plan(opts.screen(p.stdout()), c, result)
-	}
+	err = opts.print(p, result, func(s render.Screen) error { return render.Plan(s, c, result) })
 	render.Warnings(opts.screen(p.stderr()), result.Warnings)
 	if err == nil && !result.OK() {
 		return errAnswerIsNo

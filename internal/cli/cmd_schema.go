@@ -10,13 +10,11 @@ func newSchemaCommand(p Process) *cobra.Command {
 	return &cobra.Command{
 		Use:     "schema",
 		Short:   "Print the JSON Schema of the cluster file, for editors",
-		Example: "  ballast schema > ballast.schema.json",
-		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return runSchema(p) },
+		Example: "  ballast schema > cluster.schema.json",
+		Args:    takes(0, 0, "no arguments"),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := p.Out.Write(cluster.Schema())
+			return err
+		},
 	}
-}
-
-func runSchema(p Process) error {
-	_, err := p.Out.Write(cluster.Schema())
-	return err
 }

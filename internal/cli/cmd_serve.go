@@ -1,14 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -21,40 +14,7 @@ import (
 	"github.com/ballast/ballast/internal/server"
 	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/source"
-	"github.com/ballast/ballast/internal/store"
 )
-
-// etcdPasswordEnv holds the password of --etcd-user.
-const etcdPasswordEnv = "BALLAST_ETCD_PASSWORD"
-
-// storeOptions say where a server keeps its state.
-type storeOptions struct {
-	dataDir string
-	etcd    store.Config
-}
-
-func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.dataDir, "data-dir", "", "keep the state and the tokens in `DIR`")
-	flags.StringSliceVar(&o.etcd.Endpoints, "etcd", nil, "keep the state in the etcd at these `URL`s, shared with other servers")
-	flags.StringVar(&o.etcd.Prefix, "etcd-prefix", store.DefaultPrefix, "start all keys in etcd with `PREFIX`")
-	flags.StringVar(&o.etcd.CAFile, "etcd-ca", "", "trust etcd by the certificate authority in `FILE`")
-	flags.StringVar(&o.etcd.CertFile, "etcd-cert", "", "show etcd the certificate in `FILE`")
-	flags.StringVar(&o.etcd.KeyFile, "etcd-key", "", "the `FILE` with that certificate's key")
-	flags.StringVar(&o.etcd.User, "etcd-user", "", "sign in to etcd as `NAME`, with "+etcdPasswordEnv)
-}
-
-func (o *storeOptions) complete(cmd *cobra.Command, p Process) error {
-	o.etcd.Password = p.getenv(etcdPasswordEnv)
-	switch {
-	case o.dataDir == "":
-		return usageError(cmd, errors.New("give the server's folder with --data-dir"))
-	case len(o.etcd.Endpoints) == 0 && (cmd.Flags().Changed("etcd") || cmp.Or(o.etcd.CAFile, o.etcd.CertFile, o.etcd.KeyFile, o.etcd.User) != ""):
-		return usageError(cmd, errors.New("give etcd's URLs with --etcd"))
-	case o.etcd.User != "" && o.etcd.Password == "":
-		return errors.New("--etcd-user needs its password in " + etcdPasswordEnv)
-	}
-	return nil
-}
 
 type serveOptions struct {
 	storeOptions
@@ -80,11 +40,12 @@ loopback by default, and speaks only TLS on any other address.`,
 		Example: `  ballast serve --data-dir ballast-data
   ballast serve --data-dir /var/lib/ballast --listen :7420
   ballast serve proxmox://pve1 --data-dir /var/lib/ballast`,
+		Args: takes(0, many, "the sources to watch, if any"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := opts.complete(cmd, p); err != nil {
 				return err
 			}
-			return runServe(cmd.Context(), p, &opts, args)
+			return runServe(cmd.Context(), p, &opts, args, opts.idleFlag(cmd, args))
 		},
 	}
 	flags := cmd.Flags()
@@ -102,12 +63,30 @@ loopback by default, and speaks only TLS on any other address.`,
 	return cmd
 }
 
-func runServe(ctx context.Context, p Process, opts *serveOptions, sources []string) (err error) {
+// idleFlag says which flag has no effect, if any, since whoever gave them expects one.
+func (o *serveOptions) idleFlag(cmd *cobra.Command, sources []string) string {
+	var ofAgent []string
+	node := new(pflag.FlagSet)
+	addNodeFlags(node, new(agent.Config))
+	node.VisitAll(func(flag *pflag.Flag) { ofAgent = append(ofAgent, flag.Name) })
+	if flag := firstGiven(cmd, ofAgent...); flag != "" && (len(sources) > 0 || o.noAgent) {
+		return flag + " has no effect: with a SOURCE or --no-agent, no agent is included"
+	}
+	if flag := firstGiven(cmd, "poll", "memory"); flag != "" && len(sources) == 0 {
+		return flag + " has no effect without a SOURCE"
+	}
+	return ""
+}
+
+func runServe(ctx context.Context, p Process, opts *serveOptions, sources []string, idleFlag string) (err error) {
 	ctx = untilSignal(ctx)
 	cfg := opts.server
 	cfg.DataDir, cfg.Store, cfg.Poll = opts.dataDir, opts.etcd, opts.poll.limit
 	if cfg.Log, err = opts.logger(p); err != nil {
 		return err
+	}
+	if idleFlag != "" {
+		cfg.Log.Warn(idleFlag)
 	}
 	switch {
 	case len(sources) > 0:
@@ -158,32 +137,4 @@ func runOwnAgent(ctx context.Context, cfg agent.Config, at server.Contact, settl
 		settled()
 		sleep.For(ctx, retryAfter)
 	}
-}
-
-// untilSignal ends at the first Ctrl-C or TERM. A second ends the process.
-func untilSignal(ctx context.Context) context.Context {
-	ctx, stopListening := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stopListening)
-	return ctx
-}
-
-type logOptions struct{ format, level string }
-
-func (o *logOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.format, "log-format", "text", "write the log as `FORMAT`: text or json")
-	flags.StringVar(&o.level, "log-level", "info", "log from `LEVEL` up: debug, info, warn or error")
-}
-
-func (o *logOptions) logger(p Process) (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(o.level)) != nil {
-		return nil, fmt.Errorf("--log-level: give debug, info, warn or error, not %.20q", o.level)
-	}
-	switch opts := (&slog.HandlerOptions{Level: level}); o.format {
-	case "text":
-		return slog.New(slog.NewTextHandler(p.Err, opts)), nil
-	case "json":
-		return slog.New(slog.NewJSONHandler(p.Err, opts)), nil
-	}
-	return nil, fmt.Errorf("--log-format: give text or json, not %.20q", o.format)
 }

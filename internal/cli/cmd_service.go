@@ -12,7 +12,7 @@ import (
 const maxServiceFile = 8 << 20
 
 func newServiceCommand(p Process) *cobra.Command {
-	remove := &cobra.Command{Use: "remove NAME", Short: "Stop a service and forget it", Args: takes(1, 1, "the name of a service")}
+	remove := &cobra.Command{Use: "remove SERVICE", Short: "Stop a service and forget it", Args: takes(1, 1, "the name of a service")}
 	return group("service", "Create, change, scale and remove a server's services",
 		newServiceApplyCommand(p), newServiceScaleCommand(p),
 		clientCommand(p, remove, func(s *session, args []string) error {
@@ -35,11 +35,11 @@ usage or input.`,
 	}
 	addAdmissionFlags(cmd.Flags(), &file.Admission, "this costs the failover reserve")
 	return clientCommand(p, cmd, func(s *session, args []string) (err error) {
-		if file.Text, err = readText(p, args[0], maxServiceFile); err != nil {
+		if file.Text, err = readInput(p, args[0], textUpTo(maxServiceFile)); err != nil {
 			return err
 		}
 		if file.Name = args[0]; file.Name == "-" {
-			file.Name = "standard input"
+			file.Name = stdinName
 		}
 		return s.change(http.MethodPost, "/v1/services", file, file.DryRun)
 	})
@@ -48,7 +48,7 @@ usage or input.`,
 func newServiceScaleCommand(p Process) *cobra.Command {
 	var scale api.Scale
 	cmd := &cobra.Command{
-		Use: "scale NAME REPLICAS", Short: "Set the number of replicas in each partition",
+		Use: "scale SERVICE REPLICAS", Short: "Set the number of replicas in each partition",
 		Args: takes(2, 2, "the name of a service, and a number of replicas or all"),
 	}
 	addAdmissionFlags(cmd.Flags(), &scale.Admission, "this costs the failover reserve")

@@ -2,8 +2,7 @@ package cli
 
 import (
 	"context"
-	"math"
-	"os"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +13,8 @@ import (
 
 type simulateOptions struct {
 	inputOptions
-	json, all bool
-	seed      countValue
+	printOptions
+	seed countValue
 }
 
 func newSimulateCommand(p Process) *cobra.Command {
@@ -29,17 +28,16 @@ cluster file with one more key, simulation. With a SOURCE, the cluster comes fro
 there and the scenario is laid over it.`,
 		Example: `  ballast simulate examples/scenarios/bad-day.yaml
   ballast simulate scenario.yaml RVTools_export.xlsx`,
-		Args: takes(1, math.MaxInt, "a scenario file"),
+		Args: takes(1, many, "a scenario file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return runSimulate(cmd.Context(), p, &opts, args[0], args[1:])
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.BoolVar(&opts.json, "json", false, "print the result as JSON")
-	flags.BoolVar(&opts.all, "all", false, "print every step")
+	opts.printOptions.addFlags(flags)
 	flags.Var(&opts.seed, "seed", "draw noise and failures by N, in place of the scenario's seed")
-	opts.addFlags(flags)
+	opts.inputOptions.addFlags(flags)
 	return cmd
 }
 
@@ -50,15 +48,7 @@ func (o *simulateOptions) read(ctx context.Context, p Process, name string, sour
 			return nil, err
 		}
 	}
-	if name == "-" {
-		return simulate.Read("standard input", p.In, base)
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	return simulate.Read(name, file, base)
+	return readInput(p, name, func(name string, in io.Reader) (*simulate.Scenario, error) { return simulate.Read(name, in, base) })
 }
 
 func runSimulate(ctx context.Context, p Process, opts *simulateOptions, name string, sources []string) error {
@@ -70,13 +60,8 @@ func runSimulate(ctx context.Context, p Process, opts *simulateOptions, name str
 		scenario.Seed = uint64(*opts.seed.count)
 	}
 	report, err := simulate.Run(untilSignal(ctx), scenario, render.SimulationProgress(p.stderr(), scenario.Duration))
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case opts.json:
-		return writeJSON(p.Out, report)
 	}
-	screen := p.stdout()
-	screen.All = opts.all
-	return render.Simulation(screen, report)
+	return opts.print(p, report, func(s render.Screen) error { return render.Simulation(s, report) })
 }

@@ -44,10 +44,7 @@ func argumentWord(cmd *cobra.Command, index int) string {
 		if i != index && !strings.Contains(word, "...") {
 			continue
 		}
-		if word = strings.Trim(word, "[]."); word == "NAME" {
-			return strings.ToUpper(cmd.Parent().Name()) // as in node drain NAME
-		}
-		return word
+		return strings.Trim(word, "[].")
 	}
 	return ""
 }

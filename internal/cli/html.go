@@ -18,22 +18,14 @@ import (
 )
 
 // htmlValue is the file that --html names.
-type htmlValue string
-
-func (v *htmlValue) String() string { return string(*v) }
-
-func (v *htmlValue) Type() string { return "string" }
+type htmlValue struct{ fileValue }
 
 func (v *htmlValue) Set(name string) error {
-	switch {
-	case name == "":
-		return errors.New("the file name is empty")
-	case hasExtension(name, slices.Concat(exportExtensions, []string{".yaml", ".yml", ".json", ".xml"})...):
+	if hasExtension(name, slices.Concat(exportExtensions, []string{".yaml", ".yml", ".json", ".xml"})...) {
 		// Given no name, the flag takes the first source for one.
 		return errors.New("the report is a web page; name an .html file")
 	}
-	*v = htmlValue(name)
-	return nil
+	return v.fileValue.Set(name)
 }
 
 func (v *htmlValue) addTo(cmd *cobra.Command) {
@@ -46,7 +38,7 @@ type publisher func(ctx context.Context, limit time.Duration, report web.Report)
 // prepare checks that the report can be written, and would replace none of the command's other
 // files. Without the flag, the publisher does nothing.
 func (v *htmlValue) prepare(p Process, sources []string, others ...string) (publisher, error) {
-	name := string(*v)
+	name := v.String()
 	if name == "" {
 		return func(context.Context, time.Duration, web.Report) error { return nil }, nil
 	}
@@ -70,7 +62,7 @@ func sourceTitle(sources []string) string {
 	for _, source := range sources {
 		switch scheme, _, live := strings.Cut(source, "://"); {
 		case source == "-":
-			source = "standard input"
+			source = stdinName
 		case live:
 			address, err := url.Parse(source)
 			if source = scheme; err == nil && address.Host != "" {

@@ -3,14 +3,19 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/platform"
 	"github.com/ballast/ballast/internal/render"
 	"github.com/ballast/ballast/internal/source"
+	"github.com/ballast/ballast/internal/words"
 )
 
 const sourceHelp = `A SOURCE is a cluster file (YAML or JSON), an RVTools export, saved files of
@@ -41,9 +46,39 @@ func (o *inputOptions) load(ctx context.Context, p Process, sources []string) (*
 	return c, err
 }
 
-func needSources(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return usageError(cmd, errors.New("name a source: a cluster file, an export, an address such as proxmox://HOST, or - for standard input"))
+var needSources = takes(1, many, "a source: a cluster file, an export, an address such as proxmox://HOST, or - for standard input")
+
+// stdinName stands for a file's name in what is said of standard input.
+const stdinName = "standard input"
+
+// readInput gives a reader the file that an argument names, or standard input for -.
+func readInput[T any](p Process, arg string, read func(name string, in io.Reader) (T, error)) (none T, _ error) {
+	if arg == source.Stdin {
+		return read(stdinName, p.In)
 	}
-	return nil
+	file, err := os.Open(arg)
+	if err != nil {
+		return none, fmt.Errorf("%s: %w", arg, errors.Unwrap(err))
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return none, fmt.Errorf("%s: it is a folder; name a file", arg)
+	}
+	return read(arg, file)
+}
+
+// textUpTo reads some bytes at most, as UTF-8.
+func textUpTo(limit int64) func(string, io.Reader) (string, error) {
+	return func(name string, in io.Reader) (string, error) {
+		text, err := io.ReadAll(io.LimitReader(document.Decode(in), limit+1))
+		switch {
+		case err != nil:
+			return "", err
+		case int64(len(text)) > limit:
+			return "", fmt.Errorf("%s is larger than the limit of %s", name, words.Bytes(limit))
+		case !utf8.Valid(text):
+			return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", name)
+		}
+		return string(text), nil
+	}
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
@@ -16,39 +14,30 @@ type question func(context.Context, *cluster.Cluster) (answer, error)
 
 // answer is a report in both its forms. Survives stands for yes, and Fails for no.
 type answer struct {
-	verdict   failover.Verdict
-	writeJSON func(io.Writer) error
-	show      func(render.Screen) error
+	verdict  failover.Verdict
+	document any
+	show     func(render.Screen) error
 	// check is set if that was the question, and failed names the nodes that the answer turns on.
 	check  *failover.Report
 	failed []string
 }
 
-func newAnswer[T any](verdict failover.Verdict, document T, show func(render.Screen) error) answer {
-	return answer{verdict: verdict, writeJSON: func(w io.Writer) error { return writeJSON(w, document) }, show: show}
-}
-
-// versioned starts the JSON of a report that has no version of its own.
-type versioned struct {
-	Version int      `json:"version"`
+// qualified starts the JSON of a report with what the source could not show.
+type qualified struct {
 	Caveats []string `json:"caveats"`
 }
 
-func versionedFor(c *cluster.Cluster) versioned {
-	return versioned{answerVersion, append([]string{}, c.Caveats...)}
-}
+func qualify(c *cluster.Cluster) qualified { return qualified{append([]string{}, c.Caveats...)} }
 
 // judged starts the JSON of a report that is a number, with the yes or no that it amounts to.
 type judged struct {
-	versioned
+	qualified
 	Reserve int              `json:"reserve"`
 	Verdict failover.Verdict `json:"verdict"`
 }
 
-const answerVersion = 1
-
 func judge(c *cluster.Cluster, provedYes, provedNo bool) judged {
-	j := judged{versionedFor(c), c.Settings.FailuresToSurvive(), failover.Unknown}
+	j := judged{qualify(c), c.Settings.FailuresToSurvive(), failover.Unknown}
 	switch {
 	case provedYes:
 		j.Verdict = failover.Survives
@@ -63,7 +52,7 @@ func (o *checkOptions) askReserve(ctx context.Context, c *cluster.Cluster) (answ
 	if err != nil {
 		return answer{}, err
 	}
-	a := newAnswer(report.Verdict, report, func(s render.Screen) error { return render.Check(s, c, report) })
+	a := answer{verdict: report.Verdict, document: report, show: func(s render.Screen) error { return render.Check(s, c, report) }}
 	if a.check = report; report.Counterexample != nil {
 		a.failed = report.Counterexample.Failed
 	}
@@ -80,9 +69,9 @@ func askTolerance(ctx context.Context, c *cluster.Cluster) (answer, error) {
 		judged
 		*failover.ToleranceReport
 	}{judge(c, report.Failures >= reserve, report.AtMost < reserve), report}
-	return newAnswer(document.Verdict, document, func(s render.Screen) error {
+	return answer{verdict: document.Verdict, document: document, show: func(s render.Screen) error {
 		return render.Tolerance(s, c, report, document.Verdict)
-	}), nil
+	}}, nil
 }
 
 func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
@@ -91,10 +80,10 @@ func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
 		return answer{}, err
 	}
 	document := struct {
-		versioned
+		qualified
 		*failover.DomainReport
-	}{versionedFor(c), report}
-	return newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Domains(s, c, report) }), nil
+	}{qualify(c), report}
+	return answer{verdict: report.Verdict, document: document, show: func(s render.Screen) error { return render.Domains(s, c, report) }}, nil
 }
 
 func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer, error) {
@@ -108,16 +97,16 @@ func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer,
 		return answer{}, err
 	}
 	document := struct {
-		versioned
+		qualified
 		*failover.LossReport
-	}{versionedFor(c), report}
-	a := newAnswer(report.Verdict, document, func(s render.Screen) error { return render.Loss(s, c, report) })
+	}{qualify(c), report}
+	a := answer{verdict: report.Verdict, document: document, show: func(s render.Screen) error { return render.Loss(s, c, report) }}
 	a.failed = report.Failed
 	return a, nil
 }
 
 func (o *checkOptions) askFit(ctx context.Context, c *cluster.Cluster) (answer, error) {
-	load, err := parseLoad(c, strings.Join(o.fit, ","))
+	load, err := c.ParseLoad(o.fit)
 	if err != nil {
 		return answer{}, fmt.Errorf("--fit: %w", err)
 	}
@@ -135,24 +124,7 @@ func (o *checkOptions) askFit(ctx context.Context, c *cluster.Cluster) (answer, 
 		Load cluster.Amounts `json:"load"`
 		*failover.HeadroomReport
 	}{judge(c, report.Unlimited || report.Replicas > 0, report.AtMost == 0), load, report}
-	return newAnswer(document.Verdict, document, func(s render.Screen) error {
+	return answer{verdict: document.Verdict, document: document, show: func(s render.Screen) error {
 		return render.Headroom(s, c, load, report, document.Verdict)
-	}), nil
-}
-
-// parseLoad reads a list such as memory=8Gi,cpu=2.
-func parseLoad(c *cluster.Cluster, list string) (cluster.Amounts, error) {
-	quantities := map[string]string{}
-	for item := range strings.SplitSeq(list, ",") {
-		metric, quantity, _ := strings.Cut(item, "=")
-		metric, quantity = strings.TrimSpace(metric), strings.TrimSpace(quantity)
-		switch {
-		case metric == "" || quantity == "":
-			return nil, fmt.Errorf("%q is not METRIC=QUANTITY, as in memory=8Gi,cpu=2", item)
-		case quantities[metric] != "":
-			return nil, fmt.Errorf("%s is given twice", metric)
-		}
-		quantities[metric] = quantity
-	}
-	return c.ParseLoad(quantities)
+	}}, nil
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -20,34 +19,25 @@ const usualReplicas = 100_000
 // searchOptions are those of the commands that search for an answer.
 type searchOptions struct {
 	inputOptions
-	json, all bool
-	reserve   countValue
-	time      timeValue
+	printOptions
+	reserve countValue
+	time    timeValue
 }
 
 func (o *searchOptions) addFlags(flags *pflag.FlagSet, usualTime time.Duration) {
-	o.time.limit = usualTime
-	flags.BoolVar(&o.json, "json", false, "print the result as JSON")
-	flags.BoolVar(&o.all, "all", false, "print long lists in full")
+	o.time.limit, o.reserve.most = usualTime, cluster.MaxNodes
+	o.printOptions.addFlags(flags)
 	flags.Var(&o.reserve, "reserve", "survive `R` node failures, in place of the setting")
 	flags.Var(&o.time, "time", "search for at most this long")
 	o.inputOptions.addFlags(flags)
 }
 
 func (o *searchOptions) load(ctx context.Context, p Process, sources []string) (*cluster.Cluster, error) {
-	if r := o.reserve.count; r != nil && *r > cluster.MaxNodes {
-		return nil, fmt.Errorf("--reserve: %d is more than the limit of %d", *r, cluster.MaxNodes)
-	}
 	c, err := o.inputOptions.load(ctx, p, sources)
 	if err == nil && o.reserve.count != nil {
 		c.Settings.Reserve = o.reserve.count
 	}
 	return c, err
-}
-
-func (o *searchOptions) screen(s render.Screen) render.Screen {
-	s.All = o.all
-	return s
 }
 
 // timeFor is the time given, or else the default, which grows with a very large cluster.

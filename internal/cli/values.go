@@ -1,23 +1,37 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ballast/ballast/internal/words"
 )
 
-// countValue is a flag that takes a whole number from zero up. It is nil when not given.
-type countValue struct{ count *int }
+// countValue is a flag that takes a whole number from least up, and up to most unless that is zero.
+// The count is nil while it has neither been given nor a default.
+type countValue struct {
+	count       *int
+	least, most int
+}
 
 func (v *countValue) Set(text string) error {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 0 {
-		return errors.New("give a whole number from 0 up")
+	switch {
+	case v.most > 0 && (err != nil || n < v.least || n > v.most):
+		return fmt.Errorf("give a whole number from %d to %s", v.least, words.Number(v.most))
+	case err != nil || n < v.least:
+		return fmt.Errorf("give a whole number from %d up", v.least)
 	}
 	v.count = &n
 	return nil
 }
+
+// or is the count, or else a default.
+func (v *countValue) or(usual int) int { return *cmp.Or(v.count, &usual) }
 
 func (v *countValue) String() string {
 	if v.count == nil {
@@ -43,7 +57,12 @@ func (v *timeValue) Set(text string) error {
 	return nil
 }
 
-func (v *timeValue) String() string { return v.limit.String() }
+func (v *timeValue) String() string {
+	if text := v.limit.String(); strings.HasSuffix(text, "h0m0s") {
+		return strings.TrimSuffix(text, "0m0s")
+	}
+	return v.limit.String()
+}
 
 func (*timeValue) Type() string { return "TIME" }
 
@@ -65,3 +84,49 @@ func (v *memoryValue) String() string {
 }
 
 func (*memoryValue) Type() string { return "HOW" }
+
+// fileValue is a flag that takes the name of a file. An empty one, as from an unset variable, would
+// otherwise pass for no flag at all.
+type fileValue string
+
+func (v *fileValue) Set(name string) error {
+	if name == "" {
+		return errors.New("the file name is empty")
+	}
+	*v = fileValue(name)
+	return nil
+}
+
+func (v *fileValue) String() string { return string(*v) }
+
+func (*fileValue) Type() string { return "FILE" }
+
+// pairsValue is a flag that takes NAME=VALUE, again and again or with commas between.
+type pairsValue struct {
+	pairs   *map[string]string
+	example string
+	// blanks lets a value be empty.
+	blanks bool
+}
+
+func (v pairsValue) Set(text string) error {
+	if *v.pairs == nil {
+		*v.pairs = map[string]string{}
+	}
+	for pair := range strings.SplitSeq(text, ",") {
+		name, value, found := strings.Cut(pair, "=")
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !found || name == "" || value == "" && !v.blanks {
+			return errors.New("give NAME=VALUE, such as " + v.example)
+		}
+		if _, repeated := (*v.pairs)[name]; repeated {
+			return fmt.Errorf("%s is given twice", name)
+		}
+		(*v.pairs)[name] = value
+	}
+	return nil
+}
+
+func (pairsValue) String() string { return "" }
+
+func (pairsValue) Type() string { return "NAME=VALUE" }
