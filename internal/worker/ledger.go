@@ -185,9 +185,17 @@ func (l *Ledger) Finish(id dispatch.AttemptID, outcome dispatch.Outcome) {
 	l.write(Entry{Ended: &api.Result{AttemptID: id, Outcome: outcome}})
 }
 
-func (l *Ledger) stopWhere(chosen func(*attempt) bool, cause error) {
+// StopAll stops every attempt that runs.
+func (l *Ledger) StopAll(cause error) {
 	for _, a := range l.attempts {
-		if chosen(a) {
+		a.halt(cause)
+	}
+}
+
+// StopLeased stops those that another attempt would follow.
+func (l *Ledger) StopLeased(cause error) {
+	for _, a := range l.attempts {
+		if a.leased {
 			a.halt(cause)
 		}
 	}

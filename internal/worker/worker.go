@@ -116,7 +116,7 @@ func (w *Worker) Run(ctx context.Context, joined <-chan struct{}) error {
 	<-ctx.Done()
 	w.mu.Lock()
 	w.leaving = true
-	w.stopWhere(func(*attempt) bool { return true }, errLeaving)
+	w.StopAll(errLeaving)
 	w.mu.Unlock()
 	w.tell()
 	w.running.Wait()
@@ -250,7 +250,7 @@ func (w *Worker) renew(from time.Time, lease time.Duration) {
 	w.cutOff = time.AfterFunc(time.Until(from.Add(lease*7/8)), func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.stopWhere(func(a *attempt) bool { return a.leased }, errCutOff)
+		w.StopLeased(errCutOff)
 	})
 }
 
