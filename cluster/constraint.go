@@ -77,13 +77,17 @@ type comparison struct {
 func (c comparison) holds(n *Node) bool {
 	actual, ok := n.Label(c.label)
 	if !ok {
-		return c.operator == "!="
+		return strings.HasPrefix(c.operator, "!")
 	}
 	switch c.operator {
 	case "==":
 		return c.equals(actual)
 	case "!=":
 		return !c.equals(actual)
+	case "^":
+		return InDomain(actual, c.value)
+	case "!^":
+		return !InDomain(actual, c.value)
 	}
 	order, ok := compareValues(actual, c.value)
 	switch {

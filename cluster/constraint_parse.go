@@ -11,7 +11,8 @@ import (
 )
 
 // ParseConstraint reads the constraint language: comparisons of a label with a value by
-// == != < <= > >=, and has(label), joined by && || ! and parentheses. Empty text matches every node.
+// == != < <= > >=, of FaultDomain with a path by ^ and !^, and has(label), joined by && || ! and
+// parentheses. Empty text matches every node.
 func ParseConstraint(text string) (*Constraint, error) {
 	if len(text) > MaxConstraintLength {
 		return nil, fmt.Errorf("longer than the limit of %s bytes", words.Number(MaxConstraintLength))
@@ -104,13 +105,17 @@ func (p *constraintParser) comparison() (condition, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, operator := range [...]string{"==", "!=", "<=", ">=", "<", ">"} {
+	operators := []string{"==", "!=", "<=", ">=", "<", ">"}
+	if label == LabelFaultDomain {
+		operators = append(operators, "^", "!^")
+	}
+	for _, operator := range operators {
 		if p.accept(operator) {
 			value, quoted, err := p.operand("a value")
 			return comparison{label, operator, value, quoted}, err
 		}
 	}
-	return nil, p.expected(fmt.Sprintf("==, !=, <, <=, > or >= after %q", label))
+	return nil, p.expected(fmt.Sprintf("==, !=, <, <=, > or >= after %.80q", label))
 }
 
 func (p *constraintParser) operand(what string) (text string, quoted bool, err error) {

@@ -1,6 +1,9 @@
 package cluster
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // The labels that a node has by virtue of its other fields.
 const (
@@ -46,4 +49,10 @@ func DomainPath(domain string) []string {
 		}
 	}
 	return path
+}
+
+// InDomain reports whether a fault domain is another, or lies below it.
+func InDomain(inner, outer string) bool {
+	path, start := DomainPath(inner), DomainPath(outer)
+	return len(path) >= len(start) && slices.Equal(path[:len(start)], start)
 }

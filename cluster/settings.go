@@ -113,11 +113,12 @@ const (
 	SpreadAdaptive
 	SpreadMaxDifference
 	SpreadQuorumSafe
+	SpreadOnePerDomain
 	SpreadNone
 )
 
 func (d DomainSpread) String() string {
-	return [...]string{"", "adaptive", "maxDifference", "quorumSafe", "none"}[d]
+	return [...]string{"", "adaptive", "maxDifference", "quorumSafe", "onePerDomain", "none"}[d]
 }
 
 // Rule names a placement rule, in settings and in results.

@@ -168,6 +168,13 @@ func (w *twin) level(by cluster.Scope, level int, eligible []string, running []*
 }
 
 func (w *twin) unevenness(p *twinPartition, by cluster.Scope, running []*twinReplica, failed map[string]bool) (breach int) {
+	if cmp.Or(p.service.Domains.Spread, w.Settings.DomainSpread) == cluster.SpreadOnePerDomain {
+		outermost := map[string]bool{}
+		for _, r := range running {
+			outermost[w.domain(by, r.node, 1)] = true
+		}
+		return len(running) - len(outermost)
+	}
 	eligible, depth := w.eligible(p.service, failed), w.depth(by)
 	if len(running) < 2 || len(eligible) == 0 {
 		return 0

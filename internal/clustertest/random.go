@@ -131,7 +131,7 @@ func (g *generator) addService() int {
 		MoveCost:    maybe(g, 0.2, cluster.CostZero, cluster.CostMedium, cluster.CostHigh, cluster.CostVeryHigh, cluster.CostPinned),
 		Unprotected: g.sometimes(0.1), Stopped: g.sometimes(0.05),
 		Domains: cluster.DomainPolicy{
-			Spread:   maybe(g, 0.1, cluster.SpreadMaxDifference, cluster.SpreadQuorumSafe),
+			Spread:   maybe(g, 0.15, cluster.SpreadMaxDifference, cluster.SpreadQuorumSafe, cluster.SpreadOnePerDomain),
 			Required: maybe(g, 0.01, []string{"/a", "/b"}), Forbidden: maybe(g, 0.04, []string{"/b"}, []string{"/a/1"}),
 		},
 	}

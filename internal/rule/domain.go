@@ -199,13 +199,20 @@ func treeOf(g *Group) int {
 	return upgradeTree
 }
 
-// QuorumSafe reports whether a partition is spread by the quorum-safe rule, not by maximum difference.
+func (m *Model) spreadOf(service *cluster.Service) cluster.DomainSpread {
+	return cmp.Or(service.Domains.Spread, m.Cluster.Settings.DomainSpread)
+}
+
+func (m *Model) onePerDomain(g *Group) bool {
+	return m.spreadOf(m.Service(g.Replicas[0])) == cluster.SpreadOnePerDomain
+}
+
+// QuorumSafe reports whether a partition is spread by the quorum-safe rule.
 func (j *Judge) QuorumSafe(p *Partition) bool {
-	c := j.model.Cluster
-	switch cmp.Or(c.Services[p.Service].Domains.Spread, c.Settings.DomainSpread) {
+	switch j.model.spreadOf(&j.model.Cluster.Services[p.Service]) {
 	case cluster.SpreadQuorumSafe:
 		return true
-	case cluster.SpreadMaxDifference:
+	case cluster.SpreadMaxDifference, cluster.SpreadOnePerDomain:
 		return false
 	}
 	fault, upgrade := j.reach(reachKey{p.Class, faultTree}).matching, j.reach(reachKey{p.Class, upgradeTree}).matching
@@ -221,6 +228,19 @@ func (j *Judge) QuorumAtRisk(group int32) bool {
 	}
 	p := j.model.Partition(g.Replicas[0])
 	return j.QuorumSafe(p) && j.reach(reachKey{p.Class, treeOf(g)}).quota(quotaKey{p.Want, p.Want}).raised
+}
+
+// crowding counts the replicas that are not the first in their outermost domain.
+func (j *Judge) crowding(t *tree) int {
+	j.all.reset()
+	for _, replica := range j.present {
+		domain := t.leaf[replica.Node]
+		for t.parent[domain] != root {
+			domain = t.parent[domain]
+		}
+		j.all.add(domain, 1)
+	}
+	return len(j.present) - len(j.all.keys)
 }
 
 // unevenness counts the replicas that are too many for their domains, on every level.

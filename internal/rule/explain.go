@@ -31,10 +31,14 @@ func (m *Model) DescribeGroup(group int32) string {
 		return g.Topology.describe(verb)
 	}
 	if g.Affinity == nil {
+		spread := "be spread over"
+		if m.onePerDomain(g) {
+			spread = "be in different"
+		}
 		return fmt.Sprintf("the replicas of %s %s %s", m.Name(g.Replicas[0]), verb, map[cluster.Rule]string{
 			cluster.RuleOnePerNode:     "be on different nodes",
-			cluster.RuleFaultDomains:   "be spread over fault domains",
-			cluster.RuleUpgradeDomains: "be spread over upgrade domains",
+			cluster.RuleFaultDomains:   spread + " fault domains",
+			cluster.RuleUpgradeDomains: spread + " upgrade domains",
 		}[g.Rule])
 	}
 	scope := [...]string{"node", "fault domain", "upgrade domain"}[g.Affinity.By]

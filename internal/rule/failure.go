@@ -49,7 +49,7 @@ func (j *Judge) Monotone(group int32) bool {
 			return p.End-p.First > 1 || m.Service(replica).PartitionCount() > 1
 		})
 	case g.Affinity == nil && g.Rule != cluster.RuleOnePerNode:
-		return j.QuorumSafe(m.Partition(g.Replicas[0]))
+		return m.onePerDomain(g) || j.QuorumSafe(m.Partition(g.Replicas[0]))
 	}
 	return true
 }

@@ -66,7 +66,7 @@ func (m *Model) rulesWithin(service *cluster.Service) (rules []cluster.Rule) {
 	if !service.ShareNodes {
 		rules = append(rules, cluster.RuleOnePerNode)
 	}
-	if service.Replicas == cluster.OnEveryNode || cmp.Or(service.Domains.Spread, m.Cluster.Settings.DomainSpread) == cluster.SpreadNone {
+	if service.Replicas == cluster.OnEveryNode || m.spreadOf(service) == cluster.SpreadNone {
 		return rules
 	}
 	for t, rule := range [...]cluster.Rule{cluster.RuleFaultDomains, cluster.RuleUpgradeDomains} {
@@ -155,6 +155,8 @@ func (j *Judge) Breach(group int32, at func(replica int32) Spot) int {
 		return 0
 	case g.Rule == cluster.RuleOnePerNode:
 		return len(j.present) - len(j.count(&j.all, cluster.ByNode, j.present).keys)
+	case g.Affinity == nil && j.model.onePerDomain(g):
+		return j.crowding(&j.model.trees[treeOf(g)])
 	case g.Affinity == nil:
 		return j.unevenness(g)
 	case g.Affinity.Apart:

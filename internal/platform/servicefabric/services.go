@@ -279,6 +279,8 @@ func (a *application) readPolicies(s *cluster.Service, policies element) {
 			s.Domains.Required = append(s.Domains.Required, e.required("DomainName"))
 		case "preferredprimarydomain", "preferedprimarydomain", "preferprimarydomain": // Service Fabric spells it in each way
 			s.Domains.PreferredPrimary = append(s.Domains.PreferredPrimary, e.required("DomainName"))
+		case "requireddomaindistribution", "requiredomaindistribution":
+			s.Domains.Spread = cluster.SpreadOnePerDomain
 		case "allowmultiplestatelessinstancesonnode":
 			// It only widens the choice, so a plan without it is still valid.
 			a.unsupported = append(a.unsupported, kind+" of "+s.Name)
