@@ -150,7 +150,6 @@ func outside(node *cluster.Node, domains []string) bool {
 
 func within(node *cluster.Node, domains []string) bool {
 	return slices.ContainsFunc(domains, func(domain string) bool {
-		path, prefix := node.FaultPath(), cluster.DomainPath(domain)
-		return len(prefix) <= len(path) && slices.Equal(prefix, path[:len(prefix)])
+		return cluster.InDomain(node.FaultDomain, domain)
 	})
 }

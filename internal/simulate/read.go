@@ -170,9 +170,8 @@ func (s *Scenario) nodes(name string) (names []string, err error) {
 	if _, err = s.Cluster.NodeIndex(name); err == nil || !strings.HasPrefix(name, "/") {
 		return []string{name}, err
 	}
-	domain := cluster.DomainPath(name)
 	for _, n := range s.Cluster.Nodes {
-		if path := cluster.DomainPath(n.FaultDomain); len(path) >= len(domain) && slices.Equal(path[:len(domain)], domain) {
+		if cluster.InDomain(n.FaultDomain, name) {
 			names = append(names, n.Name)
 		}
 	}
