@@ -5,6 +5,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -58,6 +59,8 @@ type grid struct {
 	// env holds further variables for all its processes.
 	env     []string
 	daemons []*daemon
+	// binary, if set, is the ballast that its processes run.
+	binary string
 }
 
 func newGrid(tb testing.TB) *grid {
@@ -99,9 +102,12 @@ type daemon struct {
 	url string
 }
 
+func (g *grid) command(token string, args ...string) *exec.Cmd {
+	return &exec.Cmd{Path: cmp.Or(g.binary, must(os.Executable())), Args: append([]string{"ballast"}, args...), Env: g.environ(token), Dir: g.dir}
+}
+
 func (g *grid) start(token string, args ...string) *daemon {
-	cmd := &exec.Cmd{Path: must(os.Executable()), Args: append([]string{"ballast"}, args...), Env: g.environ(token), Dir: g.dir}
-	d := spawn(cmd, g.path(fmt.Sprint(len(g.daemons), ".log")))
+	d := spawn(g.command(token, args...), g.path(fmt.Sprint(len(g.daemons), ".log")))
 	g.daemons = append(g.daemons, d)
 	return d
 }
