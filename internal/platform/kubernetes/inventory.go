@@ -35,6 +35,7 @@ type inventory struct {
 	claims     map[string]*claim
 	budgets    map[string]*budget
 	csiNodes   map[string]*csiNode
+	owners     map[string]*savedOwner
 	// listed holds the kinds of which there was an object, or an empty list.
 	listed map[string]bool
 	// live is set when the lists are known to be whole.
@@ -48,7 +49,7 @@ func newInventory() *inventory {
 	return &inventory{
 		nodes: map[string]*node{}, pods: map[string]*pod{}, namespaces: map[string]*namespace{},
 		volumes: map[string]*volume{}, claims: map[string]*claim{}, budgets: map[string]*budget{},
-		csiNodes: map[string]*csiNode{}, listed: map[string]bool{},
+		csiNodes: map[string]*csiNode{}, owners: map[string]*savedOwner{}, listed: map[string]bool{},
 	}
 }
 
@@ -135,6 +136,11 @@ func (inv *inventory) add(kind string, raw []byte) error {
 		return decodeInto(inv, inv.budgets, raw)
 	case kindCSINode:
 		return decodeInto(inv, inv.csiNodes, raw)
+	case kindReplicaSet, kindController, kindStatefulSet, kindJob:
+		// One that cannot be read may be another API's kind of that name, and only shows nothing.
+		if o := (&savedOwner{Kind: kind}); decode(raw, o) == nil {
+			return keep(inv, inv.owners, o)
+		}
 	case "Config":
 		return errors.New("this is a kubeconfig; name it in KUBECONFIG, and give the source kubernetes://")
 	}

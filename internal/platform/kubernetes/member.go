@@ -24,7 +24,9 @@ type member struct {
 	lingering   formula
 	stays       reason
 	unprotected bool
-	doubts      []string
+	// named is set when its replacement would be given the same node, and perhapsNamed when that is not known.
+	named, perhapsNamed bool
+	doubts              []string
 	// roles numbers the parts that it plays in relations.
 	roles    []int
 	workload *workload
@@ -77,8 +79,6 @@ func newMember(p *pod) *member {
 		m.stays, m.unprotected = hasNoOwner, true
 	case !p.owner.replaces():
 		m.stays = hasOtherOwner
-	case p.named:
-		m.stays = isNamed
 	case p.optedOut:
 		m.stays = hasOptedOut
 	case p.localData:

@@ -56,7 +56,9 @@ func (inv *inventory) view() (*view, error) {
 		return nil, errors.New("the cluster has no nodes")
 	}
 	b := newBuilder(inv)
+	scheduled := inv.scheduledTemplates()
 	for _, m := range b.members {
+		b.readTemplate(m, scheduled)
 		b.confine(m)
 	}
 	r := &relater{translator: b.translator, index: newIndex(b.members, inv.namespaces), byKey: map[relationKey]*relation{}}
@@ -155,27 +157,31 @@ func (b *builder) addNodes() {
 	b.addSettings(metrics)
 }
 
-// votes gives one to each member of etcd. With none in sight, as on k3s, it gives one to a control
-// plane that has a single node, without which nothing is scheduled either.
+// votes gives one to each member of etcd. With none in sight, the control plane's nodes are taken to
+// hold the store, as they do unless it is outside the cluster.
 func (b *builder) votes() map[string]int {
-	votes, controllers := map[string]int{}, map[string]int{}
+	members, controllers := map[string]int{}, map[string]int{}
 	for _, m := range b.members {
 		if m.Namespace == metav1.NamespaceSystem && m.Labels["component"] == "etcd" && m.unprotected && m.alone() {
-			votes[m.node] = 1
+			members[m.node] = 1
 		}
 	}
 	for name, n := range b.inventory.nodes {
 		if n.hasRole("etcd") {
-			votes[name] = 1
+			members[name] = 1
 		}
-		if n.hasRole("control-plane", "master") && n.hasKubelet() {
+		if n.controls() && n.hasKubelet() {
 			controllers[name] = 1
 		}
 	}
-	if len(votes) == 0 && len(controllers) == 1 {
-		return controllers
+	if len(members) > 0 {
+		return members
 	}
-	return votes
+	if len(controllers) > 1 {
+		b.Cluster.Caveats = append(b.Cluster.Caveats,
+			"no etcd is in sight, so a majority of the control plane's nodes is taken to be needed; if the store is outside the cluster, give them `votes: 0` in a file")
+	}
+	return controllers
 }
 
 // gap says why the pods cannot be all that run on the nodes.
@@ -294,6 +300,9 @@ func (b *builder) remark() {
 	if len(clinging) > 0 {
 		b.Cluster.Caveats = append(b.Cluster.Caveats, "a pod that tolerates a failed node's taints is replaced only once someone deletes it or its Node: "+
 			words.List(slices.Compact(slices.Sorted(slices.Values(clinging)))))
+	}
+	if !b.live && slices.ContainsFunc(b.members, func(m *member) bool { return m.perhapsNamed && !m.unprotected }) {
+		b.Warnings = append(b.Warnings, "these objects do not show whether some pods are tied to their nodes; save them with `"+saveCommand+"`")
 	}
 	if attaches && !b.listed[kindCSINode] {
 		b.Cluster.Caveats = append(b.Cluster.Caveats, "no CSINodes were read, so limits on the volumes that a node can attach are not counted")

@@ -66,6 +66,12 @@ func (n *node) hasRole(roles ...string) bool {
 	})
 }
 
+// controls reports whether the node is of the control plane. MicroK8s has a label of its own for that.
+func (n *node) controls() bool {
+	_, micro := n.Labels["node.kubernetes.io/microk8s-controlplane"]
+	return micro || n.hasRole("control-plane", "controlplane", "master")
+}
+
 // model gives the node a capacity for each metric, as one that it does not offer must not be unlimited.
 func (n *node) model(metrics []string) cluster.Node {
 	m := cluster.Node{

@@ -128,7 +128,7 @@ func (o *outlook) foresee(p *member, c *controller, next *pod, target string) er
 		return errors.New("its replacement would wait at a scheduling gate, or have a rule that Ballast cannot model")
 	case isTrue(c.Status.Conditions, "ReplicaFailure"):
 		return fmt.Errorf("its %s is failing to create pods", p.owner.Kind)
-	case p.owner.Kind == kindStatefulSet && p.Labels["controller-revision-hash"] != c.Status.UpdateRevision:
+	case p.owner.Kind == kindStatefulSet && p.Labels[revisionLabel] != c.Status.UpdateRevision:
 		return errors.New("its StatefulSet has been changed, so an eviction would also update it")
 	case c.Status.Replicas > c.Spec.Replicas:
 		return fmt.Errorf("%w, as its %s is scaling down", errUnsettled, p.owner.Kind)

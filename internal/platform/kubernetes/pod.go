@@ -36,6 +36,7 @@ type podObject struct {
 	Status struct {
 		Phase          corev1.PodPhase   `json:"phase"`
 		Reason         string            `json:"reason"`
+		Started        timestamp         `json:"startTime"`
 		Conditions     []condition       `json:"conditions"`
 		Containers     []containerStatus `json:"containerStatuses"`
 		InitContainers []containerStatus `json:"initContainerStatuses"`
@@ -50,25 +51,11 @@ type owner struct {
 	Controller bool   `json:"controller"`
 }
 
-// fieldOwner tells whether one writer of a pod set its node. The scheduler's binding leaves no such record.
-type fieldOwner struct {
-	Manager string `json:"manager"`
-	Fields  struct {
-		Spec struct {
-			NodeName *struct{} `json:"f:nodeName"`
-		} `json:"f:spec"`
-	} `json:"fieldsV1"`
-}
-
-// setNode passes over the name under which the API server books whatever has no known writer.
-func (f fieldOwner) setNode() bool {
-	return f.Fields.Spec.NodeName != nil && f.Manager != "before-first-apply"
-}
-
 type condition struct {
-	Type   string `json:"type"`
-	Status string `json:"status"`
-	Reason string `json:"reason"`
+	Type    string    `json:"type"`
+	Status  string    `json:"status"`
+	Reason  string    `json:"reason"`
+	Changed timestamp `json:"lastTransitionTime"`
 }
 
 type podSpec struct {
@@ -125,16 +112,15 @@ type pod struct {
 	siting
 	uid string
 	// owner is its controller. That of a static pod is its node.
-	owner owner
-	node  string
-	// named is set when its controller gave it its node, so that a replacement would get the same.
-	named                        bool
-	finished, terminating, ready bool
-	gates                        []string
-	graceSeconds                 int64
-	load                         cluster.Amounts
-	ports                        []hostPort
-	claims                       []string
+	owner                                 owner
+	node                                  string
+	siter                                 siter
+	started, finished, terminating, ready bool
+	gates                                 []string
+	graceSeconds                          int64
+	load                                  cluster.Amounts
+	ports                                 []hostPort
+	claims                                []string
 	// localData is set when an eviction would lose data, and optedOut when it asks for none.
 	localData, optedOut bool
 	unmodelled          []string
@@ -162,7 +148,8 @@ func decodePod(raw []byte) (*pod, error) {
 func (o *podObject) digest() (*pod, error) {
 	m, spec := &o.Metadata, &o.Spec
 	p := &pod{
-		meta: m.meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, task: o.taskState(),
+		meta: m.meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, siter: o.siter(), task: o.taskState(),
+		started:      o.Status.Started != "",
 		finished:     o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
 		terminating:  m.DeletionTimestamp != nil,
 		ready:        isTrue(o.Status.Conditions, string(corev1.PodReady)),
@@ -179,8 +166,6 @@ func (o *podObject) digest() (*pod, error) {
 	if m.Annotations.Mirror != nil {
 		p.owner = owner{Kind: kindNode}
 	}
-	// An operator may choose anew for each pod. A template is all that the others go by.
-	p.named = (p.owner.replaces() || p.owner.Kind == kindJob) && slices.ContainsFunc(m.ManagedFields, fieldOwner.setNode)
 	for _, gate := range spec.Gates {
 		p.gates = append(p.gates, gate.Name)
 	}

@@ -33,11 +33,10 @@ func (m *member) likeness() likeness {
 // A pod that differs from most of them keeps its own name. So does one that differs only from its
 // replacement, without a say in what is usual, so that no move changes the names in later steps.
 func gather(members []*member) []*workload {
-	type ownerKey struct{ namespace, kind, name string }
 	var families [][]*member
-	at := map[ownerKey]int{}
+	at := map[string]int{}
 	for _, m := range members {
-		key := ownerKey{m.Namespace, m.owner.Kind, m.owner.Name}
+		key := ownerKey(m.Namespace, owner{Kind: m.owner.Kind, Name: m.owner.Name})
 		i, known := at[key]
 		if !known || m.alone() {
 			i, families = len(families), append(families, nil)
@@ -108,6 +107,9 @@ func (w *workload) service(nodes map[string]*cluster.Node) (cluster.Service, err
 	s := cluster.Service{
 		Name: w.name, Load: first.needs, Constraint: string(cmp.Or(first.lingering, first.constraint)), ShareNodes: len(w.members) > 1 && !w.apart,
 		Unprotected: first.unprotected, Resident: first.stays == isResident, Unmodelled: first.doubts,
+	}
+	if !first.unprotected && slices.ContainsFunc(w.members, func(m *member) bool { return m.perhapsNamed }) {
+		s.Incomplete = "without managed fields or its " + first.owner.Kind + ", it is not known whether its template names its node"
 	}
 	if first.unmoved() != movable && !s.Resident {
 		s.MoveCost = cluster.CostPinned

@@ -1,0 +1,127 @@
+package kubernetes
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A pod has a nodeName whether the scheduler chose that node or its template did. In the second case
+// every replacement gets the same, so none starts while that node is down.
+
+// revisionLabel tells from which of a StatefulSet's templates a pod was made.
+const revisionLabel = "controller-revision-hash"
+
+// siter is who gave a pod its node, as far as the pod itself shows.
+type siter uint8
+
+const (
+	// byScheduler also stands for a pod that has no node, or that no kubelet has run.
+	byScheduler siter = iota
+	byTemplate
+	byEither
+)
+
+// fieldOwner tells whether one writer of a pod set its node. The scheduler's binding leaves no such record.
+type fieldOwner struct {
+	Manager string `json:"manager"`
+	Fields  struct {
+		Spec *struct {
+			NodeName *struct{} `json:"f:nodeName"`
+		} `json:"f:spec"`
+	} `json:"fieldsV1"`
+}
+
+// wroteSpec passes over the name under which the API server books whatever has no known writer.
+func (f fieldOwner) wroteSpec() bool {
+	return f.Fields.Spec != nil && f.Manager != "before-first-apply"
+}
+
+func (f fieldOwner) setNode() bool { return f.wroteSpec() && f.Fields.Spec.NodeName != nil }
+
+func (o *podObject) siter() siter {
+	started := o.Status.Started.time()
+	// The kubelet stamps a pod that was never scheduled as it starts it. Only a binding comes earlier.
+	boundEarlier := func(c condition) bool {
+		return c.Type == string(corev1.PodScheduled) && c.Changed != "" && c.Changed.time().Before(started)
+	}
+	switch writers := o.Metadata.ManagedFields; {
+	case slices.ContainsFunc(writers, fieldOwner.setNode):
+		return byTemplate
+	case slices.ContainsFunc(writers, fieldOwner.wroteSpec), started.IsZero(), slices.ContainsFunc(o.Status.Conditions, boundEarlier):
+		return byScheduler
+	}
+	return byEither
+}
+
+// savedOwner is a controller among saved objects, of which only its template's node is kept.
+type savedOwner struct {
+	Kind     string `json:"-"`
+	Metadata struct {
+		meta
+		UID string `json:"uid"`
+	} `json:"metadata"`
+	Spec struct {
+		Template *struct {
+			Spec struct {
+				NodeName string `json:"nodeName"`
+			} `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+func (o *savedOwner) key() string {
+	return ownerKey(namespaceOf(&o.Metadata.meta), owner{Kind: o.Kind, Name: o.Metadata.Name, UID: o.Metadata.UID})
+}
+
+// ownerKey ends in the name, as the keys of all objects do.
+func ownerKey(namespace string, o owner) string {
+	return o.Kind + "/" + o.UID + "/" + qualify(namespace, o.Name)
+}
+
+// hasTemplate is false for an operator, which may choose anew for each pod.
+func (o owner) hasTemplate() bool { return o.replaces() || o.Kind == kindJob }
+
+// templateKey tells apart the revisions of a StatefulSet. Each of a Deployment has its own ReplicaSet.
+func (p *pod) templateKey() string {
+	return p.Labels[revisionLabel] + "/" + ownerKey(p.Namespace, p.owner)
+}
+
+// scheduledTemplates finds the templates with a pod that shows that they name no node.
+func (inv *inventory) scheduledTemplates() map[string]bool {
+	scheduled, nodes := map[string]bool{}, map[string]string{}
+	for _, p := range inv.pods {
+		if !p.owner.hasTemplate() {
+			continue
+		}
+		key := p.templateKey()
+		other, seen := nodes[key]
+		if nodes[key] = p.node; p.node == "" || seen && other != p.node || p.siter == byScheduler && p.started {
+			scheduled[key] = true
+		}
+	}
+	return scheduled
+}
+
+// readTemplate finds out whether a pod's replacement would be tied to its node.
+func (b *builder) readTemplate(m *member, scheduled map[string]bool) {
+	if !m.owner.hasTemplate() || m.unprotected {
+		return
+	}
+	saved, host := b.owners[ownerKey(m.Namespace, m.owner)], b.inventory.nodes[m.node]
+	switch {
+	case m.siter == byTemplate:
+		m.named = true
+	case saved != nil && saved.Spec.Template != nil:
+		node := saved.Spec.Template.Spec.NodeName
+		if m.named = node != "" && node == m.node; node != "" && !m.named {
+			m.doubt(fmt.Sprintf("its template now names the node %.80q", node))
+		}
+	default:
+		m.perhapsNamed = m.siter == byEither && !scheduled[m.templateKey()] && host != nil && host.hasKubelet()
+	}
+	if m.named && m.stays != hasOtherOwner {
+		m.stays = isNamed
+	}
+}
