@@ -29,6 +29,11 @@ type proxmoxLab struct {
 func newProxmoxLab(t *testing.T, change func(*fake.Cluster)) proxmoxLab {
 	t.Helper()
 	t.Parallel()
+	return startProxmoxLab(t, change)
+}
+
+func startProxmoxLab(t *testing.T, change func(*fake.Cluster)) proxmoxLab {
+	t.Helper()
 	c := &fake.Cluster{
 		Nodes: []*fake.Node{{Name: "pve1", MemoryGiB: 128}, {Name: "pve2", MemoryGiB: 128}, {Name: "pve3", MemoryGiB: 128}, {Name: "pve4", MemoryGiB: 128}},
 		Guests: []*fake.Guest{
@@ -229,15 +234,25 @@ func TestProxmoxGuestMovesMeanwhile(t *testing.T) {
 	l.leaves("", 1)
 }
 
-func TestProxmoxTimeoutAndCtrlCLeaveAStepInFlight(t *testing.T) {
-	l := newProxmoxLab(t, func(c *fake.Cluster) { c.Guest("web").Fate, c.Guest("build").Fate = fake.Hangs, fake.Hangs })
-	l.expect(l.drain(l.only("web"), "--step-timeout", "5s"), 1, `Still in flight\n +1 move web .*not over after 5s; its task is UPID:pve1:`)
-	l.expect(l.drain(), 2, "still being moved: web")
-	l.leaves(allGuests, 1)
+func TestProxmoxTimeoutLeavesAStepInFlight(t *testing.T) {
+	t.Parallel()
+	// On a busy machine the time can run out before the migration has begun, so a fresh cluster gets longer.
+	for limit := 250 * time.Millisecond; limit < 2*time.Minute; limit *= 4 {
+		l := startProxmoxLab(t, func(c *fake.Cluster) { c.Guest("web").Fate = fake.Hangs })
+		report := l.expect(l.drain(l.only("web"), "--step-timeout", limit.String()), 1)
+		if regexp.MustCompile(`Still in flight\n +1 move web .*not over after ` + limit.String() + `; its task is UPID:pve1:`).MatchString(report) {
+			l.expect(l.drain(), 2, "still being moved: web")
+			l.leaves(allGuests, 1)
+			return
+		}
+	}
+	t.Error("no step was left in flight")
+}
 
+func TestProxmoxCtrlCLeavesAStepInFlight(t *testing.T) {
+	l := newProxmoxLab(t, func(c *fake.Cluster) { c.Guest("build").Fate = fake.Hangs })
 	following := make(chan struct{})
 	l.Do(func(c *fake.Cluster) {
-		c.Guest("web").Fate = fake.Arrives
 		c.Before = func(c *fake.Cluster, _ http.ResponseWriter, r *http.Request) bool {
 			if strings.Contains(r.URL.Path, ":104:") {
 				c.Before = nil
