@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"slices"
@@ -31,15 +32,19 @@ type Config struct {
 	CAFile, CertFile, KeyFile string
 	User, Password            string
 	Prefix                    string
+	// Log, if set, hears of upkeep that fails.
+	Log *slog.Logger
 }
 
 // Open connects to an outside etcd, or starts one in a folder that the caller has locked.
 func Open(ctx context.Context, cfg Config, folder string) (*Store, error) {
-	s := &Store{prefix: strings.TrimSuffix(cmp.Or(cfg.Prefix, DefaultPrefix), "/") + "/"}
+	s := &Store{prefix: strings.TrimSuffix(cmp.Or(cfg.Prefix, DefaultPrefix), "/") + "/", log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))}
 	var err error
 	if len(cfg.Endpoints) == 0 {
+		s.firstTry = patience // there is no other member to ask, only a disk to wait for
 		err = s.embed(ctx, folder)
 	} else {
+		s.firstTry = memberTime
 		err = s.dial(cfg)
 	}
 	if err != nil {

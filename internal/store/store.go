@@ -8,10 +8,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 // Version is the version of what is stored, and the newest that is read.
@@ -24,8 +28,6 @@ const (
 )
 
 const (
-	// patience bounds one request. It outlasts an election among etcd's own members.
-	patience = 10 * time.Second
 	// retryAfter is the pause before asking again what etcd could not answer.
 	retryAfter = 200 * time.Millisecond
 	// pageSize keeps a reply of ordinary records to about a megabyte.
@@ -43,7 +45,12 @@ type Store struct {
 	client *clientv3.Client
 	prefix string
 	// embedded is nil for an outside etcd.
-	embedded interface{ Close() }
+	embedded *embed.Etcd
+	// firstTry is how long a request is given before it is sent again.
+	firstTry time.Duration
+	// reclaimed is when a campaign last tried to make room.
+	reclaimed time.Time
+	log       *slog.Logger
 }
 
 // Close ends the connection, and stops an embedded etcd.
@@ -86,9 +93,7 @@ func (s *Store) Get(ctx context.Context, key string, into any) (bool, error) {
 }
 
 func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	reply, err := s.client.Get(ctx, key, opts...)
+	reply, err := insist(ctx, s, func(ctx context.Context) (*clientv3.GetResponse, error) { return s.client.Get(ctx, key, opts...) })
 	if err != nil {
 		return nil, fmt.Errorf("reading from etcd: %w", err)
 	}
@@ -145,7 +150,7 @@ func Follow[T any](ctx context.Context, s *Store, key string, changed func(*T)) 
 	for ctx.Err() == nil {
 		reply, err := s.get(ctx, s.prefix+key)
 		if err != nil {
-			pause(ctx, retryAfter)
+			sleep.For(ctx, retryAfter)
 			continue
 		}
 		value := new(T)
@@ -163,13 +168,6 @@ func (s *Store) awaitChange(ctx context.Context, key string, revision int64) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), leaseTime)
 	defer cancel()
 	if reply := <-s.client.Watch(ctx, s.prefix+key, clientv3.WithRev(revision+1)); reply.Err() != nil {
-		pause(ctx, retryAfter)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		sleep.For(ctx, retryAfter)
 	}
 }

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 const (
@@ -18,15 +20,10 @@ const (
 	leaseTime = 3 * time.Second
 	// renewEvery leaves room for several renewals to be lost.
 	renewEvery = leaseTime / 6
-	// compactEvery is how much is written between compactions. Old values then take at most twice
-	// that, of etcd's quota of 2 GiB.
-	compactEvery = 16 << 20
-	// changeOverhead is about what etcd keeps for a change beside its key and value.
-	changeOverhead = 64
 )
 
-// ErrDeposed is the cause of the end of a term that this server did not end itself.
-var ErrDeposed = errors.New("this server no longer leads")
+// errDeposed is the cause of the end of a term that this server did not end itself.
+var errDeposed = errors.New("this server no longer leads")
 
 // Leader says who leads.
 type Leader struct {
@@ -54,14 +51,13 @@ type Term struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
 	lease clientv3.LeaseID
-	// revision is that at which the leader's key was made. Every write is conditional on it.
+	// revision is that at which the leader's key was made, and seal that at which it was last seen
+	// to change. Every write is conditional on the seal.
 	revision int64
+	seal     atomic.Int64
 	// validUntil is no later than the end of the lease. It is nil if there is no lease.
 	validUntil atomic.Pointer[time.Time]
-
-	compaction sync.Mutex
-	written    int
-	compactTo  int64
+	compaction compaction
 }
 
 // Campaign waits until this server leads. The term lasts until the context ends, a write fails or
@@ -72,6 +68,11 @@ func (s *Store) Campaign(ctx context.Context, self Leader) (*Term, error) {
 			return nil, err
 		}
 		t, seen, err := s.stand(ctx, self)
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			if err = s.reclaim(ctx); err == nil {
+				continue
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -96,58 +97,70 @@ func (s *Store) Campaign(ctx context.Context, self Leader) (*Term, error) {
 
 // stand takes the leader's place if it is free. Otherwise it returns a revision at which it was not.
 func (s *Store) stand(ctx context.Context, self Leader) (*Term, int64, error) {
-	limit := leaseTime
-	if s.embedded != nil {
-		limit = patience // there is no other member to ask, only a disk to wait for
-	}
-	asking, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
 	t, key := &Term{store: s}, s.prefix+leaderKey
 	if s.embedded != nil {
 		// The folder's lock already rules out a rival, so there is no lease to wait out or to lose.
-		if _, err := s.client.Delete(asking, key); err != nil {
+		if _, err := insist(ctx, s, func(ctx context.Context) (*clientv3.DeleteResponse, error) { return s.client.Delete(ctx, key) }); err != nil {
 			return nil, 0, fmt.Errorf("writing to the store: %w", err)
 		}
 	} else {
-		if reply, err := s.get(asking, key); err != nil {
+		if reply, err := s.get(ctx, key); err != nil {
 			return nil, 0, err
 		} else if len(reply.Kvs) > 0 {
 			return nil, reply.Header.Revision, nil
 		}
-		t.validUntil.Store(new(time.Now().Add(leaseTime)))
-		lease, err := s.client.Grant(asking, int64(leaseTime/time.Second))
+		lease, err := insist(ctx, s, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+			t.validUntil.Store(new(time.Now().Add(leaseTime)))
+			return s.client.Grant(ctx, int64(leaseTime/time.Second))
+		})
 		if err != nil {
 			return nil, 0, fmt.Errorf("asking etcd for a lease: %w", err)
 		}
 		t.lease = lease.ID
 	}
 	value, _ := json.Marshal(self) // strings cannot fail
-	reply, err := s.client.Txn(asking).
-		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, string(value), clientv3.WithLease(t.lease))).Commit()
+	reply, err := insist(ctx, s, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+			Then(clientv3.OpPut(key, string(value), clientv3.WithLease(t.lease))).Else(clientv3.OpGet(key)).Commit()
+	})
 	if err != nil {
 		return nil, 0, fmt.Errorf("writing to etcd: %w", err)
 	}
-	if !reply.Succeeded {
-		return nil, reply.Header.Revision, nil
+	if t.revision = reply.Header.Revision; !reply.Succeeded {
+		holder := reply.Responses[0].GetResponseRange().Kvs[0]
+		if clientv3.LeaseID(holder.Lease) != t.lease {
+			return nil, reply.Header.Revision, nil
+		}
+		t.revision = holder.CreateRevision // it was only the reply to an earlier try that was lost
 	}
-	t.revision, t.compactTo = reply.Header.Revision, reply.Header.Revision
-	t.written = compactEvery // or terms that are each too short would never compact
+	t.seal.Store(t.revision)
+	t.compaction.to = t.revision
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	if t.lease != clientv3.NoLease {
-		go t.renew()
+		go t.keepLease()
 	}
 	return t, 0, nil
 }
 
-func (t *Term) renew() {
-	for ; t.Valid(); pause(t.ctx, renewEvery) {
-		sent := time.Now()
-		ctx, cancel := context.WithTimeout(t.ctx, 2*renewEvery)
-		if _, err := t.store.client.KeepAliveOnce(ctx, t.lease); err == nil {
-			t.validUntil.Store(new(sent.Add(leaseTime)))
+// keepLease does not wait for a renewal that is late before sending another, which another member gets.
+func (t *Term) keepLease() {
+	for ; t.Valid(); sleep.For(t.ctx, renewEvery/2) {
+		if time.Until(*t.validUntil.Load()) <= leaseTime-renewEvery {
+			go t.renew()
 		}
-		cancel()
+	}
+}
+
+func (t *Term) renew() {
+	until := time.Now().Add(leaseTime)
+	ctx, cancel := context.WithDeadline(clientv3.WithRequireLeader(t.ctx), until)
+	defer cancel()
+	if _, err := t.store.client.KeepAliveOnce(ctx, t.lease); err != nil {
+		return
+	}
+	// A later renewal may have overtaken this one.
+	for known := t.validUntil.Load(); until.After(*known) && !t.validUntil.CompareAndSwap(known, &until); {
+		known = t.validUntil.Load()
 	}
 }
 
@@ -158,7 +171,7 @@ func (t *Term) Context() context.Context { return t.ctx }
 // without writing.
 func (t *Term) Valid() bool {
 	if until := t.validUntil.Load(); until != nil && time.Until(*until) <= 0 {
-		t.end(fmt.Errorf("%w: its lease in etcd lapsed", ErrDeposed))
+		t.end(fmt.Errorf("%w: its lease in etcd lapsed", errDeposed))
 	}
 	return t.ctx.Err() == nil
 }
@@ -169,7 +182,10 @@ func (t *Term) Resign() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), leaseTime)
 	defer cancel()
 	if t.lease != clientv3.NoLease {
-		_, _ = t.store.client.Revoke(ctx, t.lease) // failing that, it runs out
+		// Failing that, it runs out.
+		_, _ = insist(ctx, t.store, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+			return t.store.client.Revoke(ctx, t.lease)
+		})
 	}
 }
 
@@ -199,33 +215,53 @@ func (t *Term) commit(changes []Change) error {
 			ops[i] = clientv3.OpDelete(prefix + c.Key)
 		}
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
-	defer cancel()
-	reply, err := t.store.client.Txn(ctx).
-		If(clientv3.Compare(clientv3.CreateRevision(prefix+leaderKey), "=", t.revision)).Then(ops...).Commit()
-	switch {
-	case err != nil:
+	repeated := false
+	revision, err := insist(t.ctx, t.store, func(ctx context.Context) (int64, error) {
+		if repeated {
+			if err := t.reseal(ctx); err != nil {
+				return 0, err
+			}
+		}
+		repeated = true
+		return t.write(ctx, ops)
+	})
+	if err != nil {
 		return fmt.Errorf("writing to etcd: %w", err)
-	case !reply.Succeeded:
-		return ErrDeposed
 	}
-	t.account(sizeOf(changes)+len(changes)*changeOverhead, reply.Header.Revision)
+	t.account(changes, revision)
 	return nil
 }
 
-// account compacts once enough has been written. It stays a round behind, so that a scan which is
-// under way can finish.
-func (t *Term) account(bytes int, revision int64) {
-	t.compaction.Lock()
-	defer t.compaction.Unlock()
-	if t.written += bytes; t.written < compactEvery {
-		return
+// write returns the revision at which some changes were stored.
+func (t *Term) write(ctx context.Context, ops []clientv3.Op) (int64, error) {
+	for key := t.store.prefix + leaderKey; ; {
+		reply, err := t.store.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", t.seal.Load())).
+			Then(ops...).Else(clientv3.OpGet(key)).Commit()
+		if err != nil {
+			return 0, err
+		}
+		if reply.Succeeded {
+			return reply.Header.Revision, nil
+		}
+		found := reply.Responses[0].GetResponseRange().Kvs
+		if len(found) == 0 || found[0].CreateRevision != t.revision {
+			return 0, errDeposed
+		}
+		t.seal.Store(found[0].ModRevision) // another of this term's writers has resealed
 	}
-	to := t.compactTo
-	t.written, t.compactTo = 0, revision
-	go func() {
-		ctx, cancel := context.WithTimeout(t.ctx, patience)
-		defer cancel()
-		_, _ = t.store.client.Compact(ctx, to) // etcd may have done so itself; otherwise the next round will
-	}()
+}
+
+// reseal voids the writes that are still on their way, so that none can land on top of a later one.
+func (t *Term) reseal(ctx context.Context) error {
+	key := t.store.prefix + leaderKey
+	reply, err := t.store.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", t.revision)).
+		Then(clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithIgnoreLease())).Commit()
+	if err != nil {
+		return err
+	}
+	if !reply.Succeeded {
+		return errDeposed
+	}
+	t.seal.Store(reply.Header.Revision)
+	return nil
 }
