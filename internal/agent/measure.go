@@ -18,6 +18,7 @@ import (
 	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/host"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 const (
@@ -69,7 +70,7 @@ func (a *agent) measure(ctx context.Context, monitor *host.Monitor) {
 		a.mu.Lock()
 		a.loads = loads
 		a.mu.Unlock()
-		sleep(ctx, gap)
+		sleep.For(ctx, gap)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/process"
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 const (
@@ -212,12 +213,12 @@ func (a *agent) tend(r *replica, p *process.Process, as *api.Assignment, ready <
 func (a *agent) probe(ctx context.Context, spec process.Spec, command []string, ready chan struct{}) {
 	defer signal(ready)
 	if len(command) == 0 {
-		sleep(ctx, settleTime)
+		sleep.For(ctx, settleTime)
 		return
 	}
 	spec.Argv, spec.Log = command, ""
 	for pause := firstProbe; ; pause = min(2*pause, longestProbe) {
-		if sleep(ctx, pause); ctx.Err() != nil {
+		if !sleep.For(ctx, pause) {
 			return
 		}
 		spec.Lease = time.Now().Add(probeTime)

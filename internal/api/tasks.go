@@ -86,7 +86,7 @@ type TaskReport struct {
 	Sent time.Time `json:"sent"`
 	// Wait lets the server hold its reply until it has orders.
 	Wait bool `json:"wait,omitempty"`
-	// Leaving is set once the agent starts nothing more.
+	// Leaving is set while the agent starts nothing, as it is stopping or its disk is full.
 	Leaving bool `json:"leaving,omitempty"`
 }
 

@@ -16,7 +16,7 @@ func (g *Grid) adoptErrands() {
 	if g.Runner == nil {
 		return
 	}
-	g.work.Go(func() { g.Archive.KeepSwept(g.ctx, func(string) bool { return false }, g.Log) })
+	g.work.Go(func() { g.Archive.KeepSwept(g.ctx, task.Unguarded, g.Log) })
 	nodes := map[string]bool{}
 	for id := range g.runs {
 		if g.runs[id].ended != nil {

@@ -2,6 +2,7 @@ package task
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,30 @@ import (
 
 	"github.com/ballast/ballast/dispatch"
 )
+
+func sparingBusy(run string, remove func()) {
+	if run != "busy" {
+		remove()
+	}
+}
+
+func TestFoldersDoNotPileUpUnlessTasksLeftFilesInThem(t *testing.T) {
+	a, now := Archive(t.TempDir()), time.Now()
+	for i, run := range []string{"fresh", "empty", "busy", "logs/new", "logs/old", "work/kept", "beside"} {
+		id, then := filepath.Base(run), now.Add(-time.Duration(i)*time.Hour)
+		_, err := a.WorkFolder(id)
+		if inside := filepath.Join(string(a), id, filepath.Dir(run)); i > 2 {
+			err = errors.Join(err, os.MkdirAll(inside, 0o700), os.WriteFile(filepath.Join(inside, "file"), nil, 0o600))
+		}
+		if err := errors.Join(err, os.Chtimes(a.markPath(id), then, then)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	err := a.sweep(now, logsKept, 1, sparingBusy)
+	if left, _ := fs.Glob(os.DirFS(string(a)), "*"); err != nil || strings.Join(left, " ") != "beside busy fresh kept new" {
+		t.Errorf("%q are left: %v", left, err)
+	}
+}
 
 func TestSweepingKeepsTheNewestLogsAndTheRunsInUse(t *testing.T) {
 	a, now := Archive(t.TempDir()), time.Now()
@@ -22,7 +47,7 @@ func TestSweepingKeepsTheNewestLogsAndTheRunsInUse(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := a.sweep(now, 15_000, func(run string) bool { return run == "busy" }); err != nil {
+	if err := a.sweep(now, 15_000, runsLogged, sparingBusy); err != nil {
 		t.Fatal(err)
 	}
 	for run := range ages {
@@ -43,7 +68,7 @@ func TestSweepingLeavesAloneWhatNoRunMade(t *testing.T) {
 		}
 	}
 	for _, later := range []time.Duration{0, 2 * foldersKept} {
-		if err := a.sweep(time.Now().Add(later), 0, func(string) bool { return false }); err != nil {
+		if err := a.sweep(time.Now().Add(later), 0, runsLogged, Unguarded); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -58,7 +83,7 @@ func TestUsingARunAgainPutsOffItsRemoval(t *testing.T) {
 	a, then := Archive(t.TempDir()), time.Now().Add(-2*foldersKept)
 	folder, err := a.WorkFolder("r")
 	if err := errors.Join(err, os.Chtimes(a.markPath("r"), then, then), a.Use("r"),
-		a.sweep(time.Now(), 0, func(string) bool { return false })); err != nil {
+		a.sweep(time.Now(), 0, runsLogged, Unguarded)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := os.Stat(folder); err != nil {

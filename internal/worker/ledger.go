@@ -57,8 +57,6 @@ func (a *attempt) halt(cause error) {
 	}
 }
 
-var errJournal = errors.New("the record of tasks cannot be written")
-
 // Load carries on from the entries of a journal.
 func (l *Ledger) Load(j Journal, entries []Entry, now time.Time) error {
 	l.journal, l.name, l.attempts = j, rand.Text(), map[dispatch.AttemptID]*attempt{}
@@ -91,7 +89,7 @@ func (l *Ledger) rewrite() error {
 	}
 	if err := l.journal.Replace(entries); err != nil {
 		l.broken = true
-		return fmt.Errorf("%w: %w", errJournal, err)
+		return fmt.Errorf("the record of tasks cannot be written: %w", err)
 	}
 	l.lines, l.unsynced, l.broken = len(entries), false, false
 	return nil
@@ -114,7 +112,8 @@ func (l *Ledger) sync() error {
 	return nil
 }
 
-// Describe puts the attempts in a report, once their results are on disk.
+// Describe puts the attempts in a report. If the journal cannot be written it says why, and the
+// report is still fit to send: it keeps the lease of what runs, and hands back what has not started.
 func (l *Ledger) Describe(report *api.TaskReport) error {
 	report.Journal = l.name
 	for id, a := range l.attempts {
@@ -127,7 +126,9 @@ func (l *Ledger) Describe(report *api.TaskReport) error {
 			report.Running = append(report.Running, id)
 		}
 	}
-	return l.sync()
+	err := l.sync()
+	report.Leaving = report.Leaving || err != nil
+	return err
 }
 
 // settle forgets the results that the server has stored, and writes down the orders that are new.
@@ -146,7 +147,7 @@ func (l *Ledger) settle(stored []api.Result, orders []task.Order) ([]task.Order,
 		entries = append(entries, Entry{Reported: &r.AttemptID})
 	}
 	l.write(entries...)
-	if err := l.sync(); err != nil {
+	if err := l.sync(); err != nil && len(fresh) > 0 {
 		for _, o := range fresh {
 			delete(l.attempts, o.AttemptID)
 		}
@@ -163,6 +164,9 @@ type Start struct {
 
 // Follow takes the reply to a report, and returns the attempts that may be started.
 func (l *Ledger) Follow(report *api.TaskReport, orders *api.TaskOrders) ([]Start, error) {
+	if report.Leaving {
+		orders.Start = nil
+	}
 	fresh, err := l.settle(report.Results, orders.Start)
 	starts := make([]Start, len(fresh))
 	for i, o := range fresh {

@@ -1,11 +1,12 @@
 // Package worker is the part of an agent that runs tasks.
 //
-// It writes an attempt down before starting it and its result before reporting that, and forgets
-// it only once the server has stored the result. So whatever is restarted or cut off, an order for
-// an attempt that has been started is known for what it is.
+// It writes an attempt down before starting it, and forgets it only once the server has stored the
+// result. So whatever is restarted or cut off, an order for an attempt that has been started is
+// known for what it is.
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ballast/ballast/dispatch"
@@ -54,6 +56,9 @@ type Worker struct {
 	sampled  time.Time
 	lease    time.Duration
 	answers  []api.LogAnswer
+	// noRoom says why the last orders were not taken. troubled is set while reports hand orders back.
+	noRoom   error
+	troubled bool
 	// cutOff stops leased attempts in time for them to end by themselves.
 	cutOff *time.Timer
 
@@ -63,8 +68,6 @@ type Worker struct {
 }
 
 const (
-	// The pause after a failed report doubles between these.
-	firstRetry, longestRetry = 50 * time.Millisecond, time.Second
 	// usualLease stands in until the server has given one.
 	usualLease = 20 * time.Second
 	// sampleGap is the least time between samples, which are taken as reports go out.
@@ -112,7 +115,7 @@ func (w *Worker) Run(ctx context.Context, joined <-chan struct{}) error {
 	reporting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var parts sync.WaitGroup
 	parts.Go(func() { w.converse(reporting) })
-	parts.Go(func() { w.machine.KeepSwept(ctx, w.isBusy, w.Log) })
+	parts.Go(func() { w.machine.KeepSwept(ctx, w.unlessBusy, w.Log) })
 	<-ctx.Done()
 	w.mu.Lock()
 	w.leaving = true
@@ -139,49 +142,32 @@ func (w *Worker) tell() {
 }
 
 func (w *Worker) converse(ctx context.Context) {
-	for retry, complained := firstRetry, ""; ctx.Err() == nil; {
+	for retry, complained := api.FirstRetry, ""; ctx.Err() == nil; {
 		err := w.exchange(ctx)
 		if err == nil {
-			retry, complained = firstRetry, ""
+			retry, complained = api.FirstRetry, ""
 			continue
 		}
 		// That the server is away, the agent says itself.
-		if status := api.StatusOf(err); (errors.Is(err, errJournal) || status != 0 && status != http.StatusServiceUnavailable) && err.Error() != complained {
+		if status := api.StatusOf(err); status != 0 && status != http.StatusServiceUnavailable && err.Error() != complained {
 			complained = err.Error()
 			w.Log.Warn("tasks are held up", "cause", err)
 		}
 		sleep.For(ctx, retry)
-		retry = min(2*retry, longestRetry)
+		retry = min(2*retry, api.LongestRetry)
 	}
 }
 
 // exchange sends one report and follows the reply. With nothing to say, it lets the server hold the
 // reply, and breaks off as soon as there is something.
 func (w *Worker) exchange(ctx context.Context) error {
-	report, err := w.compose()
-	if err != nil {
-		return err
-	}
-	patience := min(max(w.lease/3, time.Second), usualLease)
-	call, cancel := context.WithTimeout(ctx, patience)
-	var listening sync.WaitGroup
+	report := w.compose()
+	exchange := api.Exchange{Path: "/v1/agent/tasks", Patience: min(max(w.lease/3, time.Second), usualLease)}
 	if report.Wait {
-		listening.Go(func() {
-			select {
-			case <-w.news:
-				cancel()
-			case <-call.Done():
-			}
-		})
+		exchange.News = w.news
 	}
-	orders, err := api.Call[api.TaskOrders](call, w.Client, http.MethodPost, "/v1/agent/tasks", report)
-	interrupted := errors.Is(call.Err(), context.Canceled)
-	cancel()
-	listening.Wait()
-	switch {
-	case err != nil && interrupted:
-		return nil
-	case err != nil:
+	orders, err := api.Send[api.TaskOrders](ctx, w.Client, exchange, report)
+	if orders == nil {
 		return err
 	}
 	// After a pause of this process or its machine, what the orders name may have been given up.
@@ -192,7 +178,7 @@ func (w *Worker) exchange(ctx context.Context) error {
 	return nil
 }
 
-func (w *Worker) compose() (*api.TaskReport, error) {
+func (w *Worker) compose() *api.TaskReport {
 	select {
 	case <-w.news:
 	default:
@@ -208,12 +194,16 @@ func (w *Worker) compose() (*api.TaskReport, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	report.Leaving = w.leaving
-	err := w.Describe(report)
+	report.Leaving = w.leaving || w.noRoom != nil
+	trouble := cmp.Or(w.Describe(report), w.noRoom)
+	if trouble != nil && !w.troubled {
+		w.Log.Warn("this node takes no tasks until it can write to its folder", "cause", trouble)
+	}
+	w.troubled = trouble != nil
 	// Without a lease that has time to run, the reply is wanted at once.
 	report.Sent = time.Now()
 	report.Wait = len(report.Results)+len(report.Logs) == 0 && report.Sent.Sub(w.renewed) < w.lease/3 && (!w.leaving || len(w.attempts) > 0)
-	return report, err
+	return report
 }
 
 func (w *Worker) follow(report *api.TaskReport, orders *api.TaskOrders) error {
@@ -232,14 +222,25 @@ func (w *Worker) follow(report *api.TaskReport, orders *api.TaskOrders) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.renewed = report.Sent
-	if w.leaving {
+	if w.noRoom = w.findRoom(orders.Start); w.leaving || w.noRoom != nil {
 		orders.Start = nil
 	}
 	starts, err := w.Follow(report, orders)
 	for _, start := range starts {
 		w.running.Go(func() { w.execute(start.Context, start.Order) })
 	}
-	return err
+	return cmp.Or(err, w.noRoom)
+}
+
+// findRoom makes the folders of some orders before they are taken. A node with a full disk would
+// otherwise fail each at once, and so draw in the whole queue.
+func (w *Worker) findRoom(orders []task.Order) error {
+	for _, o := range orders {
+		if _, err := w.machine.WorkFolder(o.Run); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Worker) renew(from time.Time, lease time.Duration) {
@@ -256,15 +257,10 @@ func (w *Worker) renew(from time.Time, lease time.Duration) {
 
 func (w *Worker) execute(ctx context.Context, o task.Order) {
 	var outcome dispatch.Outcome
-	err := task.CheckRunID(o.Run)
-	if err == nil {
-		var folder string
-		if folder, err = w.machine.WorkFolder(o.Run); err == nil {
-			outcome = w.machine.Execute(ctx, o, folder)
-		}
-	}
-	if err != nil {
+	if folder, err := w.machine.WorkFolder(o.Run); err != nil {
 		outcome = dispatch.Outcome{State: dispatch.Failed, Reason: fmt.Sprintf("the run's folder could not be made: %v", err)}
+	} else {
+		outcome = w.machine.Execute(ctx, o, folder)
 	}
 	outcome.Ended = time.Now()
 	w.mu.Lock()
@@ -273,15 +269,15 @@ func (w *Worker) execute(ctx context.Context, o task.Order) {
 	w.tell()
 }
 
-// isBusy also marks the run as in use, which a long task would not.
-func (w *Worker) isBusy(run string) bool {
+// unlessBusy is a [task.Guard]. It marks a busy run as in use, which a long task would not.
+func (w *Worker) unlessBusy(run string, remove func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id := range w.attempts {
 		if id.Run == run {
 			_ = w.machine.Use(run) // the next sweep tries again
-			return true
+			return
 		}
 	}
-	return false
+	remove()
 }

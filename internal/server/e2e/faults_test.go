@@ -91,7 +91,7 @@ func TestFaultsOfTheEmbeddedStore(t *testing.T) {
 				l.status()
 				sleep.For(ctx, spell+time.Duration(dice.Int64N(int64(blink))))
 				before, heal := server.process(), harm()
-				l.eventually("the server ends", func() bool { return !alive(before.cmd.Process.Pid) })
+				l.eventually("the server ends", func() bool { l.weighDown(); return !alive(before.cmd.Process.Pid) })
 				sleep.For(ctx, 2*blink) // in which it tries to start
 				heal()
 			}
@@ -99,6 +99,17 @@ func TestFaultsOfTheEmbeddedStore(t *testing.T) {
 		})
 		l.conclude()
 	})
+}
+
+// weighDown stores something large, so that etcd soon needs more room than it has set aside.
+func (l *lab) weighDown() {
+	ctx, cancel := context.WithTimeout(l.Context(), blink)
+	defer cancel()
+	id, w := fmt.Sprint("heavy", time.Now().UnixNano()), l.newWorkflow(dice(8))
+	w.Env["WEIGHT"] = strings.Repeat("x", 100<<10)
+	if _, err := api.Call[api.None](ctx, l.client, "PUT", "/v1/runs/"+id, w); err == nil {
+		l.evidence.add("submitted", id)
+	}
 }
 
 // warmUp takes the history and the runs that are kept to their limits, after which a store has no reason to grow.
@@ -137,13 +148,11 @@ func (l *lab) conclude() {
 	for _, m := range l.agents {
 		l.setNode(m.name, "up")
 	}
-	l.converge()
 	kept, _ := call[api.Runs](l, "GET", "/v1/runs", nil)
 	for _, run := range kept.Runs {
-		if status, answer := call[dispatch.Status](l, "GET", "/v1/runs/"+run.ID, nil); answer.done {
-			l.noteRun(status, map[string]string{})
-		}
+		l.follow(run.ID, map[string]string{})
 	}
+	l.converge()
 	for _, m := range slices.Backward(l.machines()) {
 		m.stop(syscall.SIGTERM)
 		if code := m.process().stop(); code != 0 && !m.runsEtcd() {

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -224,27 +225,60 @@ func TestRestartsRepeatNothing(t *testing.T) {
 	g.same(outline(g.wait(0, "later")), "succeeded1")
 }
 
+// freezeUnder stops an agent once the two tasks of a workflow have written their files. On a busy
+// machine a short lease may run out before that, and then it begins again.
+func (g *grid) freezeUnder(agent *daemon, workflow, first, second string) (id string) {
+	g.Helper()
+	g.eventually("the agent is frozen while both tasks run", func() bool {
+		g.write(first, "")
+		g.write(second, "")
+		id = strings.TrimSpace(g.ok("submit", workflow))
+		g.eventually("both have begun", func() bool { return g.read(first) != "" && g.read(second) != "" || g.runStatus(id).Counts.Lost > 0 })
+		if agent.signal(syscall.SIGSTOP); outline(g.runStatus(id)) == "running1 running1" {
+			return true
+		}
+		agent.signal(syscall.SIGCONT)
+		g.ok("cancel", id)
+		g.wait(1, id)
+		return false
+	})
+	return id
+}
+
+func TestANodeWithAFullDiskHandsItsTasksBack(t *testing.T) {
+	g, _ := newTaskGrid(t)
+	full := g.join("a")
+	must(0, os.MkdirAll(g.path("a/runs/r"), 0o700))
+	must(0, os.Symlink("/dev/full", g.path("a/runs/r/.ballast-run")))
+	g.submit("r", taskOf("x", "", "true"))
+	g.eventually("the agent complains", func() bool { return strings.Contains(full.output(), "no space left") })
+	g.join("b")
+	status := g.wait(0, "r")
+	g.same(outline(status)+" "+whereRun(status), "succeeded1 b")
+}
+
 func TestALostTaskRunsAgainOnlyOnceItsFirstAttemptIsGone(t *testing.T) {
 	g, _ := newTaskGrid(t)
 	g.set("lease=4s")
 	a := g.join("a")
 	// A second copy would find the lock taken, and fail.
-	g.submit("r", taskOf("again", "retries: 5", "exec 9>lock", "flock -n 9 || echo twice >twice", "[ $BALLAST_NODE = b ] && exit", "echo up >up", "sleep 300"),
-		taskOf("once", "", "[ -e go ] && exit", "echo $$ >pid", "sleep 300"))
-	g.untilFile("up")
+	file := g.write("r.yaml", g.workflow(
+		taskOf("again", "retries: 5", "exec 9>lock", "flock -n 9 || echo twice >twice", "[ $BALLAST_NODE = b ] && exit", "echo up >up", "sleep 300"),
+		taskOf("once", "", "[ -e go ] && exit", "echo $$ >pid", "sleep 300")))
+	id := g.freezeUnder(a, file, "up", "pid")
 	pid := g.untilPID()
-	a.signal(syscall.SIGSTOP)
-	g.join("b")
-	status := g.wait(1, "r")
-	g.same(fmt.Sprint(status.Tasks[0].Timeline[0].State, " ", status.Tasks[0].State, " ", status.Tasks[1].State, g.read("twice")), "lost succeeded lost")
-	g.exits(1, "once may still be running on a", "", "resume", "r")
-
+	g.untilRun(id, "queued1 lost1")
 	g.set("lease=10m") // nothing more is to be lost
+	g.join("b")
+	status := g.wait(1, id)
+	g.same(fmt.Sprint(status.Tasks[0].Timeline[0].State, " ", status.Tasks[0].State, " ", status.Tasks[1].State, g.read("twice")), "lost succeeded lost")
+	g.exits(1, "once may still be running on a", "", "resume", id)
+
 	a.signal(syscall.SIGCONT)
 	g.eventually("the task that was given up is stopped", func() bool { return !alive(pid) })
 	g.write("go", "")
-	g.eventually("the run can be resumed", func() bool { code, _, _ := g.run("", "resume", "r"); return code == 0 })
-	g.wait(0, "r")
+	g.eventually("the run can be resumed", func() bool { code, _, _ := g.run("", "resume", id); return code == 0 })
+	g.wait(0, id)
 }
 
 func TestOnlyPreemptibleTasksBorrowTheReserve(t *testing.T) {
