@@ -112,7 +112,7 @@ func runServe(ctx context.Context, p Process, opts *serveOptions, sources []stri
 			cfg.Log.Warn("cannot tell systemd", "cause", err)
 		}
 		_ = render.Serving(p.stdout(), render.Contact{ // the server goes on without its banner
-			URL: at.URL, Local: at.Local, Pin: at.Pin, Source: cfg.Source,
+			URL: at.URL, Local: at.Local, Pin: at.Pin, Source: cfg.Source, Shared: len(cfg.Store.Endpoints) > 0,
 			AdminToken: at.Dir.Join(server.TokenFile(api.RoleAdmin)), AgentToken: at.Dir.Join(server.TokenFile(api.RoleAgent)),
 		})
 	}

@@ -17,6 +17,8 @@ import (
 type Contact struct {
 	URL, Local, Pin, Source string
 	AdminToken, AgentToken  string
+	// Shared is set if other servers may use the same store.
+	Shared bool
 }
 
 // Serving writes how to use a server that has started. Its commands are never broken, so that they
@@ -42,6 +44,9 @@ func Serving(s Screen, c Contact) error {
 	default:
 		p.heading("To add a machine,", plain.f("copy %s to it and run:", c.AgentToken))
 		command("ballast agent --server", shellWord(c.URL), "--pin", c.Pin, "--token-file agent.token --data-dir ballast-agent")
+		if c.Shared {
+			p.say(0, plain.of("List the other servers in --server too, with commas between, or the agent is cut off when this one stops."))
+		}
 	}
 	p.blank()
 	return p.flush()

@@ -12,6 +12,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -134,7 +135,7 @@ func (r *remote) carryOut(ctx context.Context, actor platform.Actor, e *errand) 
 	err = actor.Do(limited, *e.Step, func(progress string) { r.leader.server.Log.Debug("step", "id", e.ID, "progress", progress) })
 	// The next plan must start from a reading that shows how this ended.
 	for r.reread(ctx) != nil && ctx.Err() == nil {
-		sleep(ctx, cmp.Or(r.leader.server.Poll, DefaultPoll))
+		sleep.For(ctx, cmp.Or(r.leader.server.Poll, DefaultPoll))
 	}
 	r.finish(e, err)
 }

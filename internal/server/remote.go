@@ -16,6 +16,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 )
 
 const (
@@ -75,7 +76,7 @@ func (r *remote) run(ctx context.Context) {
 		began := time.Now()
 		_ = r.reread(ctx) // status says so
 		// A restless platform is read for a fifth of the time at most.
-		sleep(ctx, max(4*time.Since(began), min(poll, time.Second)))
+		sleep.For(ctx, max(4*time.Since(began), min(poll, time.Second)))
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -93,7 +94,7 @@ func (r *remote) run(ctx context.Context) {
 }
 
 func (r *remote) watch(ctx context.Context, watcher platform.Watcher, changed chan<- struct{}, retry time.Duration) {
-	for ; ctx.Err() == nil; sleep(ctx, retry) {
+	for ; ctx.Err() == nil; sleep.For(ctx, retry) {
 		err := watcher.Watch(ctx, func() {
 			select {
 			case changed <- struct{}{}:

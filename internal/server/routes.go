@@ -177,20 +177,3 @@ func (l *leader) report() (*failover.Report, error) {
 		return l.latest.report, nil
 	})
 }
-
-func (l *leader) rotate(role api.Role) (*api.Token, error) {
-	l.admin.Lock()
-	defer l.admin.Unlock()
-	s := l.server
-	next := s.keys.current().rotated(role)
-	err := l.do(func(now time.Time) error {
-		l.batch.Put(secretsKey, next)
-		l.history.note(now, control.KindServer, "the %s token was rotated", role)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.useSecrets(next, func(err error) { s.Log.Error("rotating a token", "cause", err) })
-	return &api.Token{Token: next.Tokens[role]}, nil
-}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -15,16 +16,18 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/control"
 )
 
 const secretsKey = "secrets"
 
-// AuthorityFile holds the cluster's certificate authority, for clients that cannot use a pin.
-const AuthorityFile = "ca.crt"
+// authorityFile holds the cluster's certificate authority, for clients that cannot use a pin.
+const authorityFile = "ca.crt"
 
 // TokenFile is the name of the file in the data folder that holds a role's token.
 func TokenFile(role api.Role) string { return string(role) + ".token" }
@@ -123,17 +126,44 @@ func (s *Server) useSecrets(stored *secrets, fail func(error)) {
 	}
 	var failures []error
 	for _, role := range api.SharedRoles() {
-		failures = append(failures, s.dir.Write(TokenFile(role), []byte(stored.Tokens[role]+"\n")))
+		failures = append(failures, s.publish(TokenFile(role), []byte(stored.Tokens[role]+"\n")))
 	}
 	if k.issued == nil {
 		var err error
 		k.issued, err = stored.issue(s.self.URL, s.local)
-		failures = append(failures, err, s.dir.Write(AuthorityFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: stored.Authority})))
+		failures = append(failures, err, s.publish(authorityFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: stored.Authority})))
 	}
 	k.secrets = *stored
 	if err := errors.Join(failures...); err != nil {
 		fail(fmt.Errorf("writing the tokens and the certificate: %w", err))
 	}
+}
+
+// publish leaves a file alone if it is as it should be, so that a server can start on a full disk.
+func (s *Server) publish(name string, data []byte) error {
+	if info, err := os.Lstat(s.dir.Join(name)); err == nil && info.Mode() == 0o600 {
+		if old, _ := os.ReadFile(s.dir.Join(name)); bytes.Equal(old, data) {
+			return nil
+		}
+	}
+	return s.dir.Write(name, data)
+}
+
+func (l *leader) rotate(role api.Role) (*api.Token, error) {
+	l.admin.Lock()
+	defer l.admin.Unlock()
+	s := l.server
+	next := s.keys.current().rotated(role)
+	err := l.do(func(now time.Time) error {
+		l.batch.Put(secretsKey, next)
+		l.history.note(now, control.KindServer, "the %s token was rotated", role)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.useSecrets(next, func(err error) { s.Log.Error("rotating a token", "cause", err) })
+	return &api.Token{Token: next.Tokens[role]}, nil
 }
 
 func (k *keyring) current() secrets {

@@ -21,6 +21,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/datadir"
 	"github.com/ballast/ballast/internal/platform"
+	"github.com/ballast/ballast/internal/sleep"
 	"github.com/ballast/ballast/internal/store"
 )
 
@@ -101,6 +102,7 @@ func OpenStore(ctx context.Context, dataDir string, cfg store.Config) (*datadir.
 
 // Run serves until the context ends.
 func Run(ctx context.Context, cfg Config) (err error) {
+	cfg.Store.Log = cfg.Log
 	s := &Server{Config: cfg}
 	if s.dir, s.store, err = OpenStore(ctx, cfg.DataDir, cfg.Store); err != nil {
 		return err
@@ -184,7 +186,7 @@ func (s *Server) accompany(ctx context.Context) {
 	await := func(condition func() bool) bool {
 		const glance = 10 * time.Millisecond
 		for !condition() && ctx.Err() == nil {
-			sleep(ctx, glance)
+			sleep.For(ctx, glance)
 		}
 		return ctx.Err() == nil
 	}
@@ -249,25 +251,19 @@ func (s *Server) connected() bool {
 
 // campaign leads whenever it can. It returns early only if the store is not fit to use.
 func (s *Server) campaign(ctx context.Context) error {
-	for ; ctx.Err() == nil; sleep(ctx, retryAfter) {
+	for complained := ""; ctx.Err() == nil; sleep.For(ctx, retryAfter) {
 		term, err := s.store.Campaign(ctx, s.self)
 		if err == nil {
-			err = s.lead(term)
+			err, complained = s.lead(term), ""
 			term.Resign()
 		}
 		if _, unfit := errors.AsType[*store.FormatError](err); unfit {
 			return err
 		}
-		if ctx.Err() == nil {
+		if cause := fmt.Sprint(err); ctx.Err() == nil && cause != complained {
+			complained = cause
 			s.Log.Warn("not leading", "cause", err)
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

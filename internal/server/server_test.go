@@ -233,7 +233,7 @@ func TestBeyondLoopbackItSpeaksOnlyPinnedTLS(t *testing.T) {
 	if status, _ := s.send(must(api.NewClient(strings.Replace(s.Local, "https", "http", 1), "", "")), "GET /healthz", nil); status != 0 {
 		t.Errorf("plain HTTP got %d", status)
 	}
-	wantTrusted(t, s.Local, s.Dir.Join(AuthorityFile))
+	wantTrusted(t, s.Local, s.Dir.Join(authorityFile))
 	if _, err := api.NewClient("http://ballast.invalid:7420", "t", ""); err == nil {
 		t.Error("a client would send its token in clear")
 	}
@@ -371,6 +371,19 @@ func TestTheHistoryIsBoundedButForWhatRuns(t *testing.T) {
 	h = must(loadHistory(t.Context(), s, s.store, &batch))
 	if n := len(h.entries); n < keptEntries || n > keptEntries*12/10 || len(h.flights()) != 1 || h.entries[n-1].Text != fmt.Sprint(3*keptEntries-1) {
 		t.Errorf("%d entries are kept, of which %d run", n, len(h.flights()))
+	}
+}
+
+// On a full disk, writing them would stop it.
+func TestAServerThatStartsAgainWritesOnlyTheTokenFilesThatAreWrong(t *testing.T) {
+	t.Parallel()
+	s := start(t, Config{})
+	right, wrong := s.Dir.Join(TokenFile(api.RoleAdmin)), s.Dir.Join(TokenFile(api.RoleRead))
+	before, token := must(os.Stat(right)), s.token(api.RoleRead)
+	s.stop()
+	must(0, os.WriteFile(wrong, nil, 0o600))
+	if s = start(t, Config{DataDir: s.Dir.Path}); !os.SameFile(before, must(os.Stat(right))) || s.token(api.RoleRead) != token {
+		t.Error("the one was replaced, or the other was not")
 	}
 }
 
