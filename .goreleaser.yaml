@@ -9,6 +9,7 @@ before:
     - >-
       sh -ec 'mkdir -p completions;
       for shell in bash zsh fish; do go run -trimpath ./cmd/ballast completion $shell >completions/ballast.$shell; done'
+    - sh -c 'deploy/package/licenses >THIRD_PARTY_LICENSES'
 
 builds:
   - id: linux-amd64
@@ -29,7 +30,7 @@ archives:
   - formats: [tar.gz]
     format_overrides: [{goos: windows, formats: [zip]}]
     wrap_in_directory: true
-    files: [LICENSE, README.md, CHANGELOG.md, docs, examples, completions, deploy/kubernetes, deploy/prometheus/*.yaml, deploy/package/*.service, deploy/package/*.env]
+    files: [LICENSE, THIRD_PARTY_LICENSES, README.md, CHANGELOG.md, docs, examples, completions, deploy/kubernetes, deploy/prometheus/*.yaml, deploy/package/*.service, deploy/package/*.env]
 
 nfpms:
   - formats: [deb, rpm]
@@ -64,6 +65,7 @@ nfpms:
       - {src: completions/ballast.zsh, dst: /usr/share/zsh/site-functions/_ballast, packager: rpm}
       - {src: LICENSE, dst: /usr/share/doc/ballast/copyright, packager: deb}
       - {src: LICENSE, dst: /usr/share/licenses/ballast/LICENSE, type: license, packager: rpm}
+      - {src: THIRD_PARTY_LICENSES, dst: /usr/share/doc/ballast/THIRD_PARTY_LICENSES}
       - {src: "*.md", dst: /usr/share/doc/ballast/}
       - {src: docs, dst: /usr/share/doc/ballast/docs, type: tree}
       - {src: examples, dst: /usr/share/doc/ballast/examples, type: tree}
