@@ -72,8 +72,11 @@ func newGrid(tb testing.TB) *grid {
 
 func (g *grid) stopAll() {
 	for _, d := range slices.Backward(g.daemons) {
-		if d.stop(syscall.SIGCONT, syscall.SIGTERM); g.Failed() {
-			output := d.output()
+		d.stop(syscall.SIGCONT, syscall.SIGTERM)
+		output := d.output()
+		if _, race, found := strings.Cut(output, "WARNING: DATA RACE"); found {
+			g.Errorf("%s had a data race:%.8000s", d.cmd.Args, race)
+		} else if g.Failed() {
 			g.Logf("%s:\n%s", d.cmd.Args, output[max(len(output)-8000, 0):])
 		}
 	}
