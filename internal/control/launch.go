@@ -1,7 +1,6 @@
 package control
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -22,6 +21,8 @@ type agenda struct {
 	stuck bool
 	// flowing is set while more steps could start than one tick takes.
 	flowing bool
+	// doubted is set while it is not known to keep the reserve, and held once a step waits for that.
+	doubted, held bool
 }
 
 // flight is a running step. Its agenda is nil if an earlier leader started it.
@@ -60,6 +61,24 @@ func (l *Loop) launch(now time.Time) {
 	}
 }
 
+// BeginOne starts the first of some steps that is safe now, if the loop acts. They are of one partition,
+// and come from an executor that knows of something which no plan does.
+func (l *Loop) BeginOne(now time.Time, steps []plan.Step) {
+	if !l.acts || l.pending == Reshaped {
+		return
+	}
+	// Where one has just failed, the others go first.
+	steps = slices.SortedStableFunc(slices.Values(steps), func(a, b plan.Step) int {
+		return l.shunned[shun{a.Service, a.To}].Compare(l.shunned[shun{b.Service, b.To}])
+	})
+	for _, step := range steps {
+		a := &agenda{steps: []plan.Step{step}}
+		if l.advance(now, a) == nil && a.flying > 0 {
+			return
+		}
+	}
+}
+
 // over does not wait for the last flights: the next plan takes them as done.
 func (a *agenda) over() bool { return len(a.steps) == 0 }
 
@@ -67,7 +86,7 @@ func (a *agenda) over() bool { return len(a.steps) == 0 }
 // the agenda and says why.
 func (l *Loop) advance(now time.Time, a *agenda) error {
 	a.flowing = false
-	if a.over() || a.stuck || a.flying > 0 && a.steps[0].Wave != a.wave || l.snapshot() == nil {
+	if a.over() || a.stuck || a.held || a.flying > 0 && a.steps[0].Wave != a.wave || l.snapshot() == nil {
 		return nil
 	}
 	a.wave = a.steps[0].Wave
@@ -76,6 +95,9 @@ func (l *Loop) advance(now time.Time, a *agenda) error {
 		end++
 	}
 	starting, waiting := l.sift(now, a, a.steps[:end])
+	if a.held = a.doubted && len(starting) > 0 && l.cluster.Settings.FailuresToSurvive() > 0; a.held {
+		return nil
+	}
 	if len(starting) > 0 {
 		// Services that are kept together are in order only once their whole wave is done.
 		wave := slices.Concat(starting, waiting)
@@ -177,91 +199,4 @@ func (l *Loop) land(now time.Time, ending Ending) {
 	if l.approved != nil {
 		l.approved.stuck = false
 	}
-}
-
-// traffic is what the flights occupy.
-type traffic struct {
-	seats map[seat]bool
-	// agendas holds those with a flight in each partition.
-	agendas map[partition][]*agenda
-	// moves counts the running replicas on their way to or from each node.
-	moves map[string]int
-}
-
-func (l *Loop) traffic() *traffic {
-	t := &traffic{map[seat]bool{}, map[partition][]*agenda{}, map[string]int{}}
-	for _, f := range l.flights {
-		t.add(f.Step, f.Live, f.agenda)
-	}
-	return t
-}
-
-func (t *traffic) add(s *plan.Step, live bool, a *agenda) {
-	p := partitionOf(s)
-	for _, node := range [...]string{s.From, s.To} {
-		if node != "" {
-			t.seats[seat{p, node}] = true
-		}
-		if live && s.Action == plan.Move {
-			t.moves[node]++
-		}
-	}
-	if !slices.Contains(t.agendas[p], a) {
-		t.agendas[p] = append(t.agendas[p], a)
-	}
-}
-
-func (t *traffic) admits(s *plan.Step, live bool, a *agenda, mostMoves int) bool {
-	p := partitionOf(s)
-	switch {
-	case t.seats[seat{p, s.From}] || t.seats[seat{p, s.To}]:
-		return false
-	case live && s.Action == plan.Move && max(t.moves[s.From], t.moves[s.To]) >= mostMoves:
-		return false
-	case live || s.Action == plan.Drop:
-		// Its plan took the partition's other flights as done, and they may yet fail.
-		return !slices.ContainsFunc(t.agendas[p], func(other *agenda) bool { return other != a })
-	}
-	return true
-}
-
-// holding returns a cluster in which the room that flights have yet to give up is reserved, but for
-// those of one phase.
-func (l *Loop) holding(c *cluster.Cluster, except plan.Phase) *cluster.Cluster {
-	held := map[string]cluster.Amounts{}
-	for _, f := range l.flights {
-		if f.Step.From == "" || f.Step.Phase == except {
-			continue
-		}
-		if held[f.Step.From] == nil {
-			held[f.Step.From] = cluster.Amounts{}
-		}
-		for metric, amount := range f.Step.Load {
-			held[f.Step.From][metric] += amount
-		}
-	}
-	if len(held) == 0 {
-		return c
-	}
-	view := *c
-	view.Nodes = slices.Clone(c.Nodes)
-	for i := range view.Nodes {
-		Reserve(&view.Nodes[i], held[view.Nodes[i].Name])
-	}
-	return &view
-}
-
-// Reserve takes room on a node, as far as it has any, for something that is not a replica.
-func Reserve(n *cluster.Node, room cluster.Amounts) {
-	if len(room) == 0 {
-		return
-	}
-	reserved := cluster.Amounts{}
-	maps.Copy(reserved, n.Reserved)
-	for metric, amount := range room {
-		if capacity, limited := n.Capacity[metric]; limited {
-			reserved[metric] = min(reserved[metric]+amount, capacity)
-		}
-	}
-	n.Reserved = reserved
 }

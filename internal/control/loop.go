@@ -104,6 +104,7 @@ func (l *Loop) takeIn(now time.Time) bool {
 	}
 	if change > Unchanged {
 		l.cluster, l.pending = nil, max(l.pending, change)
+		l.doubt()
 	}
 	if l.drift.overdue(now) {
 		l.pending = max(l.pending, LoadsChanged)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ballast/ballast/cluster"
@@ -26,6 +27,11 @@ type Search struct {
 	cancel context.CancelFunc
 	// outdated is set once nodes, services or settings have changed under it.
 	outdated bool
+	// doubted is set once anything has.
+	doubted bool
+	// rechecks, if set, is an agenda whose steps are checked in place of planning.
+	rechecks *agenda
+	steps    []plan.Step
 
 	plan *plan.Plan
 	err  error
@@ -39,6 +45,10 @@ func (s *Search) Run(ctx context.Context) {
 		cancel()
 	}
 	defer context.AfterFunc(s.stop, cancel)()
+	if s.rechecks != nil {
+		s.err = keepsReserve(ctx, s.cluster, s.steps)
+		return
+	}
 	s.plan, s.err = plan.Make(ctx, s.cluster, s.options)
 }
 
@@ -96,6 +106,11 @@ func (l *Loop) nextSearch(now time.Time) *Search {
 		}
 		return nil
 	}
+	if d := l.nextRecheck(now); d != nil && l.snapshot() != nil {
+		s := l.newSearch(now, d)
+		s.Phase, s.rechecks, s.steps = d.phase, d.agenda, slices.Clone(d.agenda.steps)
+		return s
+	}
 	d := l.duties[0]
 	if l.acts {
 		d = l.nextDuty(now)
@@ -105,8 +120,7 @@ func (l *Loop) nextSearch(now time.Time) *Search {
 	if d == nil || l.snapshot() == nil || len(l.cluster.Nodes) == 0 {
 		return nil
 	}
-	s := &Search{Limit: l.pace.SearchTime, cluster: l.cluster, duty: d, began: now}
-	s.stop, s.cancel = context.WithCancel(context.Background())
+	s := l.newSearch(now, d)
 	switch {
 	case !l.acts:
 		l.limitBalancing(now, s)
@@ -126,6 +140,12 @@ func (l *Loop) nextSearch(now time.Time) *Search {
 		s.Phase, s.options.Phases = d.phase, []plan.Phase{d.phase}
 	}
 	d.flagged, d.urgent, l.failed = false, false, l.failed && d != l.duties[0]
+	return s
+}
+
+func (l *Loop) newSearch(now time.Time, d *duty) *Search {
+	s := &Search{Limit: l.pace.SearchTime, cluster: l.cluster, duty: d, began: now}
+	s.stop, s.cancel = context.WithCancel(context.Background())
 	l.search, l.last = s, d
 	return s
 }
@@ -152,16 +172,24 @@ func (l *Loop) limitBalancing(now time.Time, s *Search) {
 
 // Adopt takes the outcome of a search that has run, and starts its first steps.
 func (l *Loop) Adopt(now time.Time, s *Search) {
-	s.cancel()
+	defer s.cancel()
 	known, d := l.takeIn(now), s.duty
 	if s != l.search {
 		return // a failure took its turn
 	}
-	l.search, d.ran, d.took = nil, now, 0
-	if !known {
+	switch l.search = nil; {
+	case !known:
 		d.flagged = true
-		return
+	case s.rechecks != nil:
+		l.adoptRecheck(now, s)
+	default:
+		l.adoptPlan(now, s)
 	}
+}
+
+func (l *Loop) adoptPlan(now time.Time, s *Search) {
+	d := s.duty
+	d.ran, d.took = now, 0
 	if s.err != nil {
 		d.flagged = true
 		l.note(now, "planning failed, and is tried again in %s: %v", d.extend(now, l.pace), s.err)
@@ -176,7 +204,7 @@ func (l *Loop) Adopt(now time.Time, s *Search) {
 	case s.Phase == "":
 		l.advise(now, s.plan)
 		return
-	case !l.acts || s.outdated && d.phase != plan.PhasePlace && d.phase != plan.PhaseRepair:
+	case !l.acts || s.outdated && canWait(d.phase):
 		return // only a search can tell whether these still keep the reserve
 	case d.phase == plan.PhaseBalance && l.barReturns(now, steps):
 		d.flagged = true
@@ -197,6 +225,6 @@ func (l *Loop) Adopt(now time.Time, s *Search) {
 			other.agenda, other.flagged = nil, true
 		}
 	}
-	d.agenda = &agenda{steps: steps, broken: s.outdated}
+	d.agenda = &agenda{steps: steps, broken: s.outdated, doubted: s.doubted && canWait(d.phase)}
 	l.launch(now)
 }
