@@ -24,6 +24,8 @@ type Node struct {
 	Capacity Load `json:"capacity"`
 	// Services is the part of the capacity that services and the host itself take.
 	Services Load `json:"services"`
+	// Departing is the part of the rest that replicas hold until they have left.
+	Departing Load `json:"departing,omitzero"`
 	// Reserve is the part of the rest that a failover may need. Only preemptible tasks borrow it.
 	Reserve Load `json:"reserve"`
 }
@@ -63,7 +65,7 @@ type node struct {
 
 // ledger sums what the tasks on a node hold.
 type ledger struct {
-	charged Load
+	charged, declared Load
 	// firm is the part of charged that is not preemptible.
 	firm Load
 	// unseen is the estimates of the tasks that no sample covers yet.
@@ -99,9 +101,12 @@ func (n *node) total() Load { return n.Capacity.or(Load{unlimited, unlimited}) }
 // room is what services leave to tasks.
 func (n *node) room() Load { return n.total().minus(n.Services) }
 
+// vacant is the part of that which no replica is still in.
+func (n *node) vacant() Load { return n.room().minus(n.Departing) }
+
 // available is what tasks could have if none were running.
 func (n *node) available() Load {
-	room := n.room()
+	room := n.vacant()
 	if !n.sample.At.IsZero() {
 		room.Memory = min(room.Memory, n.sample.Free.Memory+n.sample.TaskMemory)
 	}
@@ -132,7 +137,7 @@ func (n *node) covers(s *stay) bool { return !n.sample.At.Before(s.settled) }
 
 func (n *node) enter(s *stay, sign int64) {
 	scaled := func(l Load) Load { return Load{sign * l.Memory, sign * l.MilliCPU} }
-	n.charged = n.charged.plus(scaled(s.charge))
+	n.charged, n.declared = n.charged.plus(scaled(s.charge)), n.declared.plus(scaled(s.declared))
 	if !s.preemptible {
 		n.firm = n.firm.plus(scaled(s.charge))
 	}
@@ -186,13 +191,13 @@ func (n *node) couldTake(want *demand) bool { return n.takesTasks() && n.willHav
 func (d *Dispatcher) SetNode(to Node) {
 	n := d.nodeNamed(to.Name)
 	to.CPUProfile = cmp.Or(to.CPUProfile, 1)
-	before, wasRemoved, hadRoom := n.Node, n.removed, n.room()
+	before, wasRemoved, hadRoom := n.Node, n.removed, n.vacant()
 	n.Node, n.removed = to, false
 	if wasRemoved || before.OS != to.OS || before.Containers != to.Containers || before.Capacity != to.Capacity ||
 		!slices.Equal(before.Resources, to.Resources) {
 		d.reshaped = true
 	}
-	if !hadRoom.within(n.room()) {
+	if !hadRoom.within(n.vacant()) {
 		d.preempt(n)
 	}
 	d.refresh(n)
@@ -261,7 +266,7 @@ func earliest(a, b time.Time) time.Time {
 }
 
 func (d *Dispatcher) preempt(n *node) {
-	short := n.charged.plus(Load{Memory: n.overrun()}).minus(n.room())
+	short := n.charged.plus(Load{Memory: n.overrun()}).minus(n.vacant())
 	for _, s := range n.working {
 		if s.task.last().Stop != "" {
 			short = short.minus(s.charge)

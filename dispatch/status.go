@@ -151,9 +151,11 @@ type NodeStatus struct {
 	Node
 	Running int `json:"running"`
 	// Firm is what its tasks that are not preemptible hold of the room that services leave.
-	Firm   Load   `json:"firm"`
-	Sample Sample `json:"sample,omitzero"`
-	Stale  bool   `json:"stale,omitempty"`
+	Firm Load `json:"firm"`
+	// Declared is the load of all its tasks.
+	Declared Load   `json:"declared"`
+	Sample   Sample `json:"sample,omitzero"`
+	Stale    bool   `json:"stale,omitempty"`
 }
 
 // Nodes lists the nodes in the order in which they came.
@@ -163,7 +165,7 @@ func (d *Dispatcher) Nodes() []NodeStatus {
 		if !n.removed {
 			room := n.room()
 			firm := Load{max(min(n.firm.Memory, room.Memory), 0), max(min(n.firm.MilliCPU, room.MilliCPU), 0)}
-			list = append(list, NodeStatus{n.Node, len(n.working), firm, n.sample, !n.fresh})
+			list = append(list, NodeStatus{n.Node, len(n.working), firm, n.declared, n.sample, !n.fresh})
 		}
 	}
 	return list

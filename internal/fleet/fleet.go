@@ -53,8 +53,13 @@ type Fleet struct {
 	// unsettled and updating hold the partitions and services that the next poll looks at.
 	unsettled map[*partition]bool
 	updating  map[*service]bool
-	change    control.Change
-	shape     *shape // nil once nodes or services have changed
+	// crowded holds the nodes with replicas that may have yet to be admitted.
+	crowded map[*node]bool
+	// failing holds the primaries that have been reported to keep ending.
+	failing map[uint64]*replica
+	tasks   map[string]cluster.Amounts
+	change  control.Change
+	shape   *shape // nil once nodes or services have changed
 
 	polled time.Time
 	// gathering is until when planning waits for nodes that are about to report.
@@ -105,7 +110,7 @@ func New(now time.Time, stored Stored, flights []*control.Entry, pace cluster.Pa
 		batch: batch, journal: journal, term: rand.Text(), polled: now, longestTimeout: stored.longestTimeout, epoch: stored.epoch,
 		nodes: map[string]*node{}, services: map[string]*service{},
 		partitions: map[partitionKey]*partition{}, flights: map[uint64]*flight{},
-		unsettled: map[*partition]bool{}, updating: map[*service]bool{},
+		unsettled: map[*partition]bool{}, updating: map[*service]bool{}, crowded: map[*node]bool{}, failing: map[uint64]*replica{},
 	}
 	f.longestUntil = now.Add(f.longestTimeout)
 	f.SetPace(now, pace)

@@ -143,6 +143,7 @@ func (b *bench) run(d time.Duration, check func()) {
 			s.Run(b.Context())
 			b.loop.Adopt(b.now, s)
 		}
+		b.Admit(b.now)
 		for _, a := range b.agents {
 			// The keeper's part, which a frozen agent does not stop.
 			maps.DeleteFunc(a.running, func(_ uint64, p *modelProcess) bool { return p.Primary && !b.now.Before(a.leaseEnd) })
@@ -212,6 +213,7 @@ func (b *bench) talk(a *modelAgent) {
 		a.superseded, a.orders = true, nil
 		return
 	}
+	b.Admit(b.now)
 	a.reply, a.sent, a.arrives = must(b.Orders(b.now, a.name, report)), b.now, b.upTo(3*tick)
 }
 

@@ -132,8 +132,10 @@ func (f *Fleet) whyFailed(now time.Time, fl *flight) string {
 	if fl.handsOver() {
 		patience = 3*patience + 2*s.Process.Grace() // the new replica starts, and both restart
 	}
-	if patience = min(patience, f.pace.StepTimeout); now.Sub(fl.began) > patience {
-		return fmt.Sprintf("it was not ready on %s within %s", r.Node, patience)
+	// The wait for room is not the replica's fault.
+	late := !r.admitted.IsZero() && now.Sub(later(fl.began, r.admitted)) > patience
+	if late || now.Sub(fl.began) > f.pace.StepTimeout {
+		return fmt.Sprintf("it was not ready on %s within %s", r.Node, min(patience, f.pace.StepTimeout))
 	}
 	return ""
 }

@@ -41,7 +41,9 @@ type node struct {
 	changed  chan struct{}
 	sequence uint64
 	// heard is set once this leader has the state of the present session.
-	heard    bool
+	heard bool
+	// strays counts the replicas that it has yet to stop, and that were forgotten while it was away.
+	strays   int
 	measured cluster.Amounts
 	other    control.Gauge
 }

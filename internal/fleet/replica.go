@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/store"
@@ -27,6 +28,8 @@ type replicaRecord struct {
 	ReplacedBy uint64 `json:"replacedBy,omitempty"`
 	// Leaving is set once it has been told to stop. It is forgotten when it has.
 	Leaving bool `json:"leaving,omitempty"`
+	// Holds is its declared load from then on, as its service may be gone.
+	Holds cluster.Amounts `json:"holds,omitempty"`
 }
 
 // grant is a replica's right to run as the primary. One replica of a partition has it at a time,
@@ -49,6 +52,8 @@ type replica struct {
 	status api.ReplicaStatus
 	gauge  control.Gauge
 	gone   bool
+	// admitted is when it was found to have room, or to be running. Until then its agent is not told of it.
+	admitted time.Time
 }
 
 type partitionKey struct {
@@ -102,7 +107,7 @@ func (r *replica) yielded() bool {
 func (f *Fleet) addReplica(record replicaRecord) *replica {
 	r := &replica{replicaRecord: record, node: f.nodes[record.Node], partition: f.partition(partitionKey{record.Service, record.Partition}), ordered: 1}
 	r.node.replicas[r.ID], r.partition.replicas = r, append(r.partition.replicas, r)
-	f.unsettled[r.partition] = true
+	f.unsettled[r.partition], f.crowded[r.node] = true, true
 	return r
 }
 
@@ -126,6 +131,7 @@ func (f *Fleet) order(r *replica) {
 
 func (f *Fleet) dismiss(r *replica) {
 	if !r.Leaving {
+		r.Holds = f.declared(r)
 		r.Leaving, r.Primary = true, false
 		f.order(r)
 	}
@@ -135,7 +141,7 @@ func (f *Fleet) deleteReplica(r *replica) {
 	f.save(r)
 	f.batch.Delete(store.Numbered(replicasPrefix, r.ID))
 	f.batch.Mark()
-	r.gone = true
+	r.gone, f.change = true, max(f.change, control.LoadsChanged)
 	delete(r.node.replicas, r.ID)
 	r.partition.replicas = slices.DeleteFunc(r.partition.replicas, func(other *replica) bool { return other == r })
 }

@@ -95,9 +95,6 @@ func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
 	if n.Down {
 		f.revive(now, n)
 	}
-	if !n.heard {
-		n.heard, f.change = true, control.Reshaped
-	}
 	n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout))
 	if n.followed = 0; report.Revision.Term == f.term {
 		n.followed = report.Revision.Number
@@ -105,14 +102,32 @@ func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
 	for _, r := range n.replicas {
 		r.status = api.ReplicaStatus{}
 	}
-	const longestProblem = 1024
-	for _, status := range report.State.Replicas {
-		if r := n.replicas[status.ID]; r != nil {
-			r.status, r.status.Problem = status, fmt.Sprintf("%.*s", longestProblem, status.Problem)
-		}
-	}
+	f.hearReplicas(now, n, report.State.Replicas)
 	f.unsettle(n)
 	return nil
+}
+
+func (f *Fleet) hearReplicas(now time.Time, n *node, statuses []api.ReplicaStatus) {
+	const longestProblem = 1024
+	hadStrays := n.strays > 0
+	n.strays = 0
+	for _, status := range statuses {
+		r := n.replicas[status.ID]
+		if r == nil {
+			n.strays++
+			continue
+		}
+		r.status, r.status.Problem = status, fmt.Sprintf("%.*s", longestProblem, status.Problem)
+		if r.admitted.IsZero() {
+			r.admitted, r.ordered = now, n.revise()
+		}
+		if r.ails() {
+			f.failing[r.ID] = r
+		}
+	}
+	if !n.heard || hadStrays != (n.strays > 0) {
+		n.heard, f.change, f.crowded[n] = true, control.Reshaped, true
+	}
 }
 
 func (f *Fleet) revive(now time.Time, n *node) {
@@ -150,7 +165,7 @@ func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*ap
 	orders := &api.Orders{Revision: f.revisionOf(n), Lease: f.pace.NodeTimeout * 9 / 10}
 	if orders.Revision != report.Revision {
 		for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
-			if r := n.replicas[id]; !r.Leaving {
+			if r := n.replicas[id]; !r.Leaving && !r.admitted.IsZero() {
 				orders.Assignments = append(orders.Assignments, f.assignment(r))
 			}
 		}

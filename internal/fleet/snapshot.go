@@ -81,6 +81,8 @@ func (f *Fleet) Snapshot() *cluster.Cluster {
 			c.Nodes[i].Incomplete = "its agent is not running"
 		case !n.heard:
 			c.Nodes[i].Incomplete = "its agent has yet to report"
+		case n.strays > 0:
+			c.Nodes[i].Incomplete = "its agent is stopping replicas that were replaced"
 		}
 	}
 	for i, s := range sh.services {
@@ -212,9 +214,13 @@ func (f *Fleet) Replicas(name string) []api.Replica {
 			state = api.Stopping
 		}
 		primary := r.status.Primary || state == api.Failing && r.leads() // between two tries, it runs in no role
+		problem := r.status.Problem
+		if state == api.Starting && r.admitted.IsZero() && r.node.heard {
+			problem = "it waits for room that something else has yet to give up"
+		}
 		replicas = append(replicas, api.Replica{
 			Partition: r.Partition, Node: r.Node, Role: api.RoleName(s.Stateful, primary), State: state,
-			PID: r.status.PID, Failures: r.status.Failures, Problem: r.status.Problem, Load: r.gauge.Load(),
+			PID: r.status.PID, Failures: r.status.Failures, Problem: problem, Load: r.gauge.Load(),
 		})
 	}
 	return replicas

@@ -24,6 +24,8 @@ type agentRecord struct {
 	Journal string `json:"journal"`
 	// Lease is the longest under which one of those may be running.
 	Lease time.Duration `json:"lease"`
+	// GivenUp is the load of the attempts that were lost with no lease to stop them, until it is seen to run none.
+	GivenUp dispatch.Load `json:"givenUp,omitzero"`
 }
 
 type agent struct {
@@ -128,15 +130,17 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 	if err := g.admit(now, a, report); err != nil {
 		return nil, err
 	}
-	record := agentRecord{name, report.Offer, report.Session, report.Journal, max(a.Lease, g.settings.Lease)}
+	record := agentRecord{name, report.Offer, report.Session, report.Journal, max(a.Lease, g.settings.Lease), a.GivenUp}
+	if a.clean = !slices.ContainsFunc(slices.Concat(report.Running, report.Stopping), func(id dispatch.AttemptID) bool { return g.givenUp(name, id) }); a.clean {
+		record.GivenUp = dispatch.Load{}
+	}
 	if a.Lease > g.settings.Lease && len(report.Running)+len(report.Stopping) == 0 {
 		record.Lease, a.deadline = g.settings.Lease, now // nothing runs under the longer one
 	}
 	changed := !reflect.DeepEqual(record, a.agentRecord)
 	if changed {
 		a.agentRecord = record
-		g.batch.Put(agentsPrefix+name, &record)
-		g.batch.Mark()
+		g.saveAgent(a)
 	}
 	a.sequence, a.expected = report.Sequence, now.Add(callBack)
 	if until := now.Add(g.settings.Lease); until.After(a.deadline) {
@@ -217,15 +221,36 @@ func (g *Grid) answer(a *agent, report *api.TaskReport) *api.TaskOrders {
 			orders.Stop = append(orders.Stop, job.AttemptID) // which the agent heeds before it starts anything
 		}
 	}
-	a.clean = true
-	for i, id := range slices.Concat(report.Running, report.Stopping) {
-		attempt, _ := g.d.Attempt(id)
-		givenUp := attempt.State != dispatch.Running || attempt.Node != a.Name
-		if a.clean = a.clean && !givenUp; i < len(report.Running) && (givenUp || attempt.Stop != "") {
+	for _, id := range report.Running {
+		if attempt, _ := g.d.Attempt(id); g.givenUp(a.Name, id) || attempt.Stop != "" {
 			orders.Stop = append(orders.Stop, id)
 		}
 	}
 	return orders
+}
+
+// givenUp reports whether an attempt that a node runs is no longer counted on there.
+func (g *Grid) givenUp(node string, id dispatch.AttemptID) bool {
+	attempt, _ := g.d.Attempt(id)
+	return attempt.State != dispatch.Running || attempt.Node != node
+}
+
+func (g *Grid) saveAgent(a *agent) {
+	g.batch.Put(agentsPrefix+a.Name, &a.agentRecord)
+	g.batch.Mark()
+	g.tasksChanged = true
+}
+
+// lose gives up the attempts of an agent whose lease is over.
+func (g *Grid) lose(now time.Time, a *agent) {
+	a.deadline, a.clean = time.Time{}, false
+	for _, job := range g.d.Jobs(a.Name) {
+		if !job.Leased && declares(job) {
+			a.GivenUp = sum(a.GivenUp, job.Spec.Load)
+			g.saveAgent(a)
+		}
+	}
+	g.d.Lose(a.Name, fmt.Sprintf("%s was not heard from for %v", a.Name, a.Lease), now)
 }
 
 // watchAgents keeps tasks from agents that have gone quiet, and gives up those whose lease is over.
@@ -249,8 +274,7 @@ func (g *Grid) watchAgents(now time.Time) {
 			clear(a.unsent)
 		}
 		if !a.deadline.IsZero() && now.After(a.deadline) {
-			a.deadline, a.clean = time.Time{}, false
-			g.d.Lose(name, fmt.Sprintf("%s was not heard from for %v", name, a.Lease), now)
+			g.lose(now, a)
 		}
 		if _, member := g.index[name]; !member && g.snapshot != nil && a.deadline.IsZero() && g.open > 0 {
 			delete(g.agents, name) // its node was removed

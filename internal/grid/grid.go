@@ -24,10 +24,13 @@ import (
 type Cluster interface {
 	// Changes counts those to nodes and placements, and those to loads alone. It costs next to nothing.
 	Changes() (layout, loads uint64)
-	// Snapshot leaves out what Occupy was given. It is nil while the cluster is not known.
-	Snapshot() *cluster.Cluster
-	// Occupy sets the room on each node that plans must leave to tasks.
-	Occupy(map[string]cluster.Amounts)
+	// Snapshot leaves out what tasks hold, and takes running steps as done. It is nil while the cluster
+	// is not known. With it comes the room on each node that replicas have yet to give up.
+	Snapshot() (c *cluster.Cluster, departing map[string]cluster.Amounts)
+	// Occupy says what tasks hold of each node.
+	Occupy(map[string]Holding)
+	// Claim is Occupy, unless the layout has changed from that count. It reports whether it was.
+	Claim(layout uint64, holdings map[string]Holding) bool
 }
 
 // Config is what a grid runs on.
@@ -117,8 +120,8 @@ func (g *Grid) Run() {
 }
 
 func (g *Grid) keepHouse(now time.Time) {
-	g.watchAgents(now)
 	g.occupy()
+	g.watchAgents(now)
 	g.trim(now)
 }
 
@@ -134,6 +137,7 @@ func (g *Grid) turn(requests []*request) {
 	}
 	g.d.Dispatch(now)
 	changes := g.d.TakeChanges()
+	g.claim(now, &changes)
 	ended := g.save(&changes)
 	stored := g.Term.Commit(&g.batch) == nil && g.Term.Valid()
 	if stored {
@@ -153,18 +157,14 @@ func (g *Grid) turn(requests []*request) {
 }
 
 func (g *Grid) carryOut(c *dispatch.Changes) {
-	declared := false
 	for _, job := range c.Start {
-		declared = declared || !job.Spec.Preemptible && job.Spec.Load != dispatch.Load{}
 		if g.Runner != nil {
 			g.beginErrand(job)
 		} else {
 			g.agents[job.Node].assign(job.AttemptID)
 		}
 	}
-	if g.tasksChanged = g.tasksChanged || len(c.Records) > 0; declared {
-		g.occupy() // at once, or a service might be given the same room
-	}
+	g.tasksChanged = g.tasksChanged || len(c.Records) > 0
 	for _, id := range c.Stop {
 		if stop := g.errands[id]; stop != nil {
 			stop()

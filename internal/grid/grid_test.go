@@ -21,10 +21,11 @@ import (
 // twoNodes is a cluster with no services.
 type twoNodes struct{}
 
-func (twoNodes) Changes() (layout, loads uint64)   { return 0, 0 }
-func (twoNodes) Occupy(map[string]cluster.Amounts) {}
-func (twoNodes) Snapshot() *cluster.Cluster {
-	return &cluster.Cluster{Nodes: []cluster.Node{{Name: "a"}, {Name: "b"}}}
+func (twoNodes) Changes() (layout, loads uint64)       { return 0, 0 }
+func (twoNodes) Occupy(map[string]Holding)             {}
+func (twoNodes) Claim(uint64, map[string]Holding) bool { return true }
+func (twoNodes) Snapshot() (*cluster.Cluster, map[string]cluster.Amounts) {
+	return &cluster.Cluster{Nodes: []cluster.Node{{Name: "a"}, {Name: "b"}}}, nil
 }
 
 // rig is a grid on a real store, whose leader can be changed.

@@ -19,6 +19,8 @@ type sharing struct {
 	snapshot *cluster.Cluster
 	index    map[string]int
 	rooms    []share.Room
+	// departing is what replicas that the snapshot leaves out still hold.
+	departing map[string]cluster.Amounts
 	// reserves is nil while none has been proved for the present layout.
 	reserves []dispatch.Load
 	// layout and loads are the cluster's counts of changes as of the snapshot.
@@ -32,7 +34,7 @@ type sharing struct {
 	provedIn time.Duration
 	unproved bool
 
-	occupied     map[string]dispatch.Load
+	occupied     map[string]Holding
 	tasksChanged bool
 }
 
@@ -63,7 +65,7 @@ func (g *Grid) followCluster(now time.Time) {
 }
 
 func (g *Grid) reread(relaid bool) {
-	c := g.Cluster.Snapshot()
+	c, departing := g.Cluster.Snapshot()
 	var rooms []share.Room
 	var err error
 	if c != nil {
@@ -80,10 +82,10 @@ func (g *Grid) reread(relaid bool) {
 	sameNodes := g.snapshot != nil && slices.EqualFunc(c.Nodes, g.snapshot.Nodes, func(a, b cluster.Node) bool { return a.Name == b.Name })
 	if relaid || !sameNodes {
 		g.dropReserve()
-	} else if slices.Equal(rooms, g.rooms) {
+	} else if slices.Equal(rooms, g.rooms) && maps.EqualFunc(departing, g.departing, maps.Equal) {
 		return
 	}
-	g.snapshot, g.rooms, g.unproved = c, rooms, true
+	g.snapshot, g.rooms, g.departing, g.unproved = c, rooms, departing, true
 	if !sameNodes {
 		g.index = make(map[string]int, len(c.Nodes))
 		for i := range c.Nodes {
@@ -126,7 +128,9 @@ func (g *Grid) describe(name string) {
 	var n dispatch.Node
 	if a := g.agents[name]; a != nil {
 		n = g.settings.Node(name, &a.Offer)
-		n.Down = !a.responsive
+		// A task must not start in the room of anything that runs there unknown to us.
+		n.Down = !a.responsive || a.GivenUp != dispatch.Load{} || g.snapshot.Nodes[i].Incomplete != ""
+		n.Departing = share.LoadOf(g.departing[name])
 	} else if g.Runner != nil {
 		resources, takesTasks := g.Runner.Offers(&g.snapshot.Nodes[i])
 		n = g.settings.Node(name, &api.Offer{Resources: resources})
@@ -183,25 +187,4 @@ func (g *Grid) adopt(q *share.Question, reserves []dispatch.Load) {
 	}
 	g.reserves = reserves
 	g.describeAll()
-}
-
-// occupy tells the planner what tasks hold for good. It does not see those that can be preempted.
-func (g *Grid) occupy() {
-	if !g.tasksChanged {
-		return
-	}
-	g.tasksChanged = false
-	if _, barred := g.d.BarredByReserve(); barred != nil {
-		g.unproved = true
-	}
-	firm, amounts := map[string]dispatch.Load{}, map[string]cluster.Amounts{}
-	for _, n := range g.d.Nodes() {
-		if n.Firm != (dispatch.Load{}) {
-			firm[n.Name], amounts[n.Name] = n.Firm, share.Amounts(n.Firm)
-		}
-	}
-	if !maps.Equal(firm, g.occupied) {
-		g.occupied = firm
-		g.Cluster.Occupy(amounts)
-	}
 }

@@ -192,7 +192,7 @@ func (g *Grid) load() error {
 		// The last leader may have granted a lease just before it went.
 		g.agents[record.Name] = &agent{agentRecord: *record, deadline: g.Sched.Now().Add(record.Lease)}
 	}
-	if err == nil && g.open > 0 {
+	if err == nil && len(g.runs) > 0 {
 		g.followCluster(g.Sched.Now())
 		g.tasksChanged = true
 		g.occupy()

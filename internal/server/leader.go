@@ -65,7 +65,7 @@ type leader struct {
 	stored   []func()
 	settings settings
 	states   map[string]cluster.NodeState
-	// taken is the room on each node that is used by what is not a replica; see [leader.occupy].
+	// taken is the room on each node that plans and verdicts must leave to tasks.
 	taken map[string]cluster.Amounts
 	// change is what the loop has yet to hear of.
 	change control.Change
@@ -222,7 +222,11 @@ func (l *leader) do(work func(now time.Time) error) error {
 			l.term.Resign() // a panic, which may have left the state half changed
 		}
 	}()
-	err := work(l.sched.Now())
+	now := l.sched.Now()
+	err := work(now)
+	if l.fleet != nil {
+		l.fleet.Admit(now)
+	}
 	finished = true
 	if l.term.Commit(&l.batch) != nil || !l.term.Valid() {
 		return errNoLeader
@@ -239,6 +243,11 @@ func (l *leader) tick(ctx context.Context) (gap time.Duration) {
 	var search *control.Search
 	_ = l.do(func(now time.Time) error { // it fails only with the term
 		search, gap = l.loop.Tick(now), l.settings.merged.Loop.Pace().RefreshGap
+		if l.fleet != nil {
+			for _, swaps := range l.fleet.Ailing() {
+				l.loop.BeginOne(now, swaps)
+			}
+		}
 		return nil
 	})
 	if search != nil {
@@ -314,13 +323,6 @@ func (l *leader) defaultMode() cluster.Mode {
 func (l *leader) changed(change control.Change) {
 	l.change = max(l.change, change)
 	l.outdate(change)
-}
-
-// occupy sets the room on each node that plans and verdicts must leave to something else. It is
-// called within do.
-func (l *leader) occupy(taken map[string]cluster.Amounts) {
-	l.taken = taken
-	l.changed(control.LoadsChanged)
 }
 
 // read returns the cluster as it stands.

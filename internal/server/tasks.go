@@ -8,53 +8,10 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/grid"
-	"github.com/ballast/ballast/internal/platform"
-	"github.com/ballast/ballast/internal/task"
 )
-
-// shared is a leader's cluster as the grid sees it.
-type shared struct{ *leader }
-
-func (s shared) Changes() (layout, loads uint64) { return s.layouts.Load(), s.loadings.Load() }
-
-func (s shared) Snapshot() *cluster.Cluster {
-	c, _ := ask(s.leader, func(time.Time) (*cluster.Cluster, error) { // it fails only with the term
-		if s.remote != nil && s.remote.waiting() != "" {
-			return nil, nil
-		}
-		taken := s.taken
-		defer func() { s.taken = taken }()
-		s.taken = nil
-		return s.snapshot(), nil
-	})
-	return c
-}
-
-func (s shared) Occupy(taken map[string]cluster.Amounts) {
-	_ = s.do(func(time.Time) error { // it fails only with the term
-		s.occupy(taken)
-		return nil
-	})
-}
-
-// openGrid comes before the first plan of a term, so that this knows of the tasks that are running.
-func (l *leader) openGrid() (err error) {
-	s := l.server
-	runner, runs := platform.Unwrap(s.Platform).(task.Runner)
-	if s.Platform != nil && !runs {
-		return nil
-	}
-	cfg := grid.Config{Sched: l.sched, Store: l.store, Term: l.term, Cluster: shared{l}, Log: s.Log}
-	if runs {
-		cfg.Runner, cfg.Archive = runner, task.Archive(s.dir.Join("runs"))
-	}
-	l.grid, err = grid.Open(cfg)
-	return err
-}
 
 func (l *leader) collectTasks(out chan<- prometheus.Metric) {
 	if l.grid == nil {

@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
+)
+
+// Plans count a replica's room as free once it is on its way out, and do not count preemptible tasks
+// at all. So a new replica is kept out of its agent's orders until what held its room has gone.
+
+// declared is the load that a replica's service gives it in its role.
+func (f *Fleet) declared(r *replica) cluster.Amounts {
+	s := f.services[r.Service]
+	if r.Leaving || s == nil {
+		return r.Holds
+	}
+	if !s.Stateful || r.Primary || r.Grant != "" {
+		return s.Load
+	}
+	return add(cluster.Amounts{}, s.Load, s.SecondaryLoad)
+}
+
+// add adds a load to a sum, with some of its amounts overridden.
+func add(sum, load, overrides cluster.Amounts) cluster.Amounts {
+	for metric, amount := range load {
+		if _, overridden := overrides[metric]; !overridden {
+			sum[metric] += amount
+		}
+	}
+	for metric, amount := range overrides {
+		sum[metric] += amount
+	}
+	return sum
+}
+
+// SetTasks says what the tasks that may be running on each node have declared.
+func (f *Fleet) SetTasks(declared map[string]cluster.Amounts) { f.tasks = declared }
+
+// Departing is the room on each node that is held by replicas which snapshots leave out.
+func (f *Fleet) Departing() map[string]cluster.Amounts {
+	departing := map[string]cluster.Amounts{}
+	for name, n := range f.nodes {
+		for _, r := range n.replicas {
+			if r.counts() {
+				continue
+			}
+			if departing[name] == nil {
+				departing[name] = cluster.Amounts{}
+			}
+			add(departing[name], f.declared(r), nil)
+		}
+	}
+	return departing
+}
+
+// Admit lets the replicas start whose room is free by now. It is to follow any change.
+func (f *Fleet) Admit(now time.Time) {
+	if len(f.crowded) == 0 {
+		return
+	}
+	for _, n := range slices.Collect(maps.Keys(f.crowded)) {
+		f.admit(now, n)
+	}
+}
+
+// admit lets a node's replicas start, oldest first, unless one would fit only once something has gone.
+func (f *Fleet) admit(now time.Time, n *node) {
+	delete(f.crowded, n)
+	if !n.heard || n.strays > 0 {
+		return // it is looked at again once what runs there is known
+	}
+	passing, taken := add(cluster.Amounts{}, f.tasks[n.Name], nil), add(cluster.Amounts{}, n.Machine.Reserved, nil)
+	var waiting []uint64
+	for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
+		switch r := n.replicas[id]; {
+		case r.Leaving:
+			add(passing, r.Holds, nil)
+		case r.admitted.IsZero():
+			waiting = append(waiting, id)
+		default:
+			add(taken, f.declared(r), nil)
+		}
+	}
+	for _, id := range waiting {
+		r := n.replicas[id]
+		if load := f.declared(r); mustWait(&n.Machine, load, taken, passing) {
+			f.crowded[n] = true
+		} else {
+			add(taken, load, nil)
+			r.admitted, r.ordered = now, n.revise()
+		}
+	}
+}
+
+func mustWait(m *api.Machine, load, taken, passing cluster.Amounts) bool {
+	const rounding = 1 + 1e-9 // tenths of a core do not add up exactly
+	for metric, amount := range load {
+		capacity, limited := m.Capacity[metric]
+		if limited && amount > 0 && passing[metric] > 0 && taken[metric]+passing[metric]+amount > capacity*rounding {
+			return true
+		}
+	}
+	return false
+}
