@@ -1,16 +1,17 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/durable"
 	"github.com/ballast/ballast/internal/render"
 	"github.com/ballast/ballast/internal/server"
 	"github.com/ballast/ballast/internal/store"
@@ -31,7 +32,7 @@ func newBackupCommand(p Process) *cobra.Command {
 		defer func() { _ = stream.Close() }() // it was only read
 		records, err := saveBackup(args[0], stream)
 		if err != nil {
-			return fmt.Errorf("%s: %w", args[0], err)
+			return err
 		}
 		saved := &api.Applied{Changes: []string{fmt.Sprintf("save %d records in %s", records, args[0])}, Warnings: []string{}}
 		if s.json {
@@ -44,20 +45,22 @@ func newBackupCommand(p Process) *cobra.Command {
 // saveBackup replaces a file only with a backup that has been read back whole.
 func saveBackup(name string, stream io.Reader) (records int, err error) {
 	if info, err := os.Stat(name); name == "-" || err == nil && !info.Mode().IsRegular() {
-		return 0, errors.New("give the name of a plain file")
+		return 0, fmt.Errorf("%s: give the name of a plain file", name)
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), "."+filepath.Base(name)+".*")
+	var file bytes.Buffer
+	backup, err := store.ReadBackup(io.TeeReader(stream, &file))
 	if err != nil {
-		return 0, errors.Unwrap(err)
+		return 0, fmt.Errorf("nothing was saved: %w", err)
 	}
-	backup, err := store.ReadBackup(io.TeeReader(stream, file))
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), name)
-	}
+	return backup.Records(), durable.Replace(name, file.Bytes())
+}
+
+func readBackup(name string, in io.Reader) (*store.Backup, error) {
+	backup, err := store.ReadBackup(in)
 	if err != nil {
-		return 0, errors.Join(err, os.Remove(file.Name()))
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return backup.Records(), nil
+	return backup, nil
 }
 
 func newRestoreCommand(p Process) *cobra.Command {
@@ -76,14 +79,9 @@ no run starts another until you give it to ballast resume --force.`,
 			if err := opts.complete(cmd, p); err != nil {
 				return err
 			}
-			file, err := os.Open(args[0])
+			backup, err := readInput(p, args[0], readBackup)
 			if err != nil {
 				return err
-			}
-			defer func() { _ = file.Close() }() // it was only read
-			backup, err := store.ReadBackup(file)
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
 			}
 			dir, s, err := server.OpenStore(cmd.Context(), opts.dataDir, opts.etcd)
 			if err != nil {

@@ -12,6 +12,8 @@ import (
 	"runtime"
 
 	"github.com/gofrs/flock"
+
+	"github.com/ballast/ballast/internal/durable"
 )
 
 const markerName = "ballast.json"
@@ -24,15 +26,14 @@ type marker struct {
 
 // Dir is a folder that this process alone uses.
 type Dir struct {
-	Path   string
-	folder *os.File
-	lock   *flock.Flock
+	Path string
+	lock *flock.Flock
 }
 
 // Claim makes or opens the folder of a kind of program, and locks it until Close or the end of the
 // process. A folder in a newer format is refused untouched.
 func Claim(path, kind string, version int) (*Dir, error) {
-	if runtime.GOOS == "windows" { // which cannot lock or sync a folder
+	if runtime.GOOS == "windows" { // which cannot lock a folder
 		return nil, errors.New("the server and the agent need Linux")
 	}
 	path, err := filepath.Abs(path)
@@ -42,11 +43,7 @@ func Claim(path, kind string, version int) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	d := &Dir{path, folder, flock.New(path, flock.SetFlag(os.O_RDONLY))}
+	d := &Dir{path, flock.New(path, flock.SetFlag(os.O_RDONLY))}
 	if err := d.claim(marker{kind, version}); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), d.Close())
 	}
@@ -61,8 +58,8 @@ func (d *Dir) claim(want marker) error {
 	switch err := d.ReadJSON(markerName, &found); {
 	case errors.Is(err, fs.ErrNotExist):
 		// A folder that holds other things is not ours to close to others.
-		if names, _ := d.folder.Readdirnames(1); len(names) == 0 {
-			_ = d.folder.Chmod(0o700) // it may have another owner, and what goes in it is private anyway
+		if names, _ := os.ReadDir(d.Path); len(names) == 0 {
+			_ = os.Chmod(d.Path, 0o700) // it may have another owner, and what goes in it is private anyway
 		}
 		return d.WriteJSON(markerName, want)
 	case err != nil:
@@ -78,7 +75,7 @@ func (d *Dir) claim(want marker) error {
 }
 
 // Close lets another process have the folder.
-func (d *Dir) Close() error { return errors.Join(d.lock.Close(), d.folder.Close()) }
+func (d *Dir) Close() error { return d.lock.Close() }
 
 // Join is the path of something in the folder.
 func (d *Dir) Join(names ...string) string {
@@ -107,17 +104,4 @@ func (d *Dir) WriteJSON(name string, value any) error {
 }
 
 // Write replaces a file in one step, with one that only its owner can read.
-func (d *Dir) Write(name string, data []byte) error {
-	file, err := os.CreateTemp(d.Path, "."+name+".*")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), d.Join(name)); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return d.folder.Sync()
-}
+func (d *Dir) Write(name string, data []byte) error { return durable.Replace(d.Join(name), data) }

@@ -10,10 +10,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
-	"github.com/natefinch/atomic"
+	"github.com/ballast/ballast/internal/durable"
 )
 
 // Version is that of the format, as the header gives it.
@@ -33,12 +32,12 @@ func Open[T any](path string) (*Journal[T], []T, error) {
 		return nil, nil, err
 	}
 	records, whole, err := read[T](file)
-	if err == nil {
+	if size, _ := file.Seek(0, io.SeekCurrent); err == nil && size > whole {
 		err = file.Truncate(whole)
 	}
 	if err == nil && whole == 0 {
 		_, err = file.WriteString(header)
-		err = errors.Join(err, syncFolder(path))
+		err = errors.Join(err, durable.SyncName(path))
 	}
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
@@ -134,7 +133,7 @@ func (j *Journal[T]) Replace(records []T) error {
 	if err := encode(lines, records); err != nil {
 		return err
 	}
-	if err := atomic.WriteFile(path, lines); err != nil {
+	if err := durable.Replace(path, lines.Bytes()); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)
@@ -143,17 +142,8 @@ func (j *Journal[T]) Replace(records []T) error {
 	}
 	replaced := j.file
 	j.file = file
-	return errors.Join(replaced.Close(), syncFolder(path))
+	return replaced.Close()
 }
 
 // Close closes the file.
 func (j *Journal[T]) Close() error { return j.file.Close() }
-
-func syncFolder(path string) error {
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	_ = folder.Sync() // some file systems cannot, and need not
-	return folder.Close()
-}

@@ -68,7 +68,7 @@ func (s *Store) checkFormat(ctx context.Context) (found bool, err error) {
 	case err != nil:
 		return false, err
 	case version > Version:
-		return true, &FormatError{fmt.Sprintf("the store has format version %d, and this Ballast reads only version %d; upgrade Ballast", version, Version)}
+		return true, newerStore(version)
 	case found && version == restoring:
 		return true, errHalfRestored
 	}
