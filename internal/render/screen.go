@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/term"
@@ -39,13 +41,13 @@ func Detect(out io.Writer, environ []string) Screen {
 	// Any value of NO_COLOR counts, where the library asks for a true one.
 	noColor := slices.ContainsFunc(environ, func(v string) bool { return strings.HasPrefix(v, "NO_COLOR=") && v != "NO_COLOR=" })
 	s := Screen{Out: out}
-	if file, ok := out.(term.File); ok && term.IsTerminal(file.Fd()) {
+	if file, ok := out.(*os.File); ok && term.IsTerminal(file.Fd()) {
 		if width, _, err := term.GetSize(file.Fd()); err == nil && width > 0 {
 			s.Width = max(width, narrowest)
 		}
-		if profile := colorprofile.Env(environ); enableEscapes(file) {
-			s.Live, s.Color = profile != colorprofile.NoTTY, profile >= colorprofile.ANSI && !noColor
-		}
+		lipgloss.EnableLegacyWindowsANSI(file) // or the classic console prints escape sequences as text
+		profile := colorprofile.Env(environ)
+		s.Live, s.Color = profile != colorprofile.NoTTY, profile >= colorprofile.ANSI && !noColor
 	} else {
 		s.Color = slices.Contains(environ, "CLICOLOR_FORCE=1") && !noColor
 	}
