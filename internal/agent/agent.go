@@ -81,6 +81,7 @@ type agent struct {
 // Run runs an agent until the context ends, and then stops its replicas.
 func Run(ctx context.Context, cfg Config) (err error) {
 	a := &agent{Config: cfg, news: make(chan struct{}, 1), replicas: map[uint64]*replica{}, changes: 1, met: make(chan struct{})}
+	process.Conceal()
 	monitor := host.NewMonitor()
 	if a.machine, err = cfg.describe(monitor); err != nil {
 		return err

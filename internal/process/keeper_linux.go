@@ -58,6 +58,12 @@ func startKeeper() (*keeper, error) {
 	return &keeper{cmd: cmd, pid: cmd.Process.Pid, link: ours, orders: gob.NewEncoder(ours), reports: gob.NewDecoder(ours)}, nil
 }
 
+// Conceal keeps this program's memory and environment, which may hold tokens, from the commands that
+// it runs under its own user.
+func Conceal() {
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // it fails only for other values
+}
+
 func sinceBoot() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // every supported kernel has this clock
