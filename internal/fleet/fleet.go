@@ -168,7 +168,7 @@ func (f *Fleet) loadServices(stored Stored) error {
 			return err
 		}
 		for i := range c.Services {
-			f.setService(&c.Services[i], c.ByteMetrics, *file)
+			f.setService(&c.Services[i], c.ByteMetrics)
 		}
 	}
 	if stored.affinities != nil {

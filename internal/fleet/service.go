@@ -20,7 +20,6 @@ type service struct {
 	// Service has no placement.
 	cluster.Service
 	byteMetrics map[string]bool
-	file        []byte
 	// edition names its process.
 	edition string
 	// placed is the service as plans see it, or nil if that must be worked out again.
@@ -29,7 +28,7 @@ type service struct {
 
 func (s *service) compare(t *service) int { return cmp.Compare(s.Name, t.Name) }
 
-func (f *Fleet) setService(spec *cluster.Service, byteMetrics map[string]bool, file []byte) *service {
+func (f *Fleet) setService(spec *cluster.Service, byteMetrics map[string]bool) *service {
 	process, _ := json.Marshal(spec.Process) // strings and numbers cannot fail
 	sum := sha256.Sum256(process)
 	s := f.services[spec.Name]
@@ -37,7 +36,7 @@ func (f *Fleet) setService(spec *cluster.Service, byteMetrics map[string]bool, f
 		s = &service{}
 		f.services[spec.Name] = s
 	}
-	*s = service{Service: *spec, byteMetrics: byteMetrics, file: file, edition: fmt.Sprintf("%x", sum[:6])}
+	*s = service{Service: *spec, byteMetrics: byteMetrics, edition: fmt.Sprintf("%x", sum[:6])}
 	return s
 }
 
@@ -94,7 +93,7 @@ func (f *Fleet) Put(spec *cluster.Service, byteMetrics map[string]bool) {
 		}
 	}
 	file := writeFile(&cluster.Cluster{Services: []cluster.Service{*spec}, ByteMetrics: own})
-	s := f.setService(spec, own, file)
+	s := f.setService(spec, own)
 	f.batch.PutBytes(servicesPrefix+s.Name, file)
 	f.batch.Mark()
 	for r := range f.replicasOf(s) {

@@ -325,9 +325,21 @@ func (l *leader) changed(change control.Change) {
 	l.outdate(change)
 }
 
-// read returns the cluster as it stands.
-func (l *leader) read() (*cluster.Cluster, error) {
-	return ask(l, func(time.Time) (*cluster.Cluster, error) { return l.snapshot(), nil })
+// read returns the cluster once it is fit to judge by, which a new leader's is not at first.
+func (l *leader) read(ctx context.Context) (*cluster.Cluster, error) {
+	const glance = 20 * time.Millisecond
+	for ctx.Err() == nil {
+		c, err := ask(l, func(time.Time) (*cluster.Cluster, error) { return l.Snapshot(), nil })
+		if c != nil || err != nil {
+			return c, err
+		}
+		if l.remote == nil {
+			sched.Sleep(ctx, l.sched, glance)
+		} else if err := l.remote.refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
 }
 
 // ask is [leader.do] with a result.

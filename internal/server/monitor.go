@@ -12,6 +12,7 @@ import (
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
 	"github.com/ballast/ballast/internal/sched"
+	"github.com/ballast/ballast/internal/words"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -149,7 +150,20 @@ func reasonOf(o *failover.Outcome) string {
 		if len(c.Failed) == 0 {
 			return "even with no failure, " + cause
 		}
-		return "if " + strings.Join(c.Failed, " and ") + " failed, " + cause
+		return "if " + words.Join(c.Failed) + " failed, " + cause
 	}
 	return cmp.Or(o.Unknown...)
+}
+
+// report is the verdict in full.
+func (l *leader) report() (*failover.Report, error) {
+	return ask(l, func(time.Time) (*failover.Report, error) {
+		if v := l.verdict(); v.Checked.IsZero() {
+			return &failover.Report{
+				Version: api.Version, Reserve: v.Reserve, Outcome: failover.Outcome{Verdict: v.Verdict, Unknown: []string{v.Reason}},
+				Uncovered: []failover.Uncovered{}, Degraded: []failover.Degraded{}, Groups: []failover.Group{},
+			}, nil
+		}
+		return l.latest.report, nil
+	})
 }

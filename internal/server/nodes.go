@@ -12,7 +12,6 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
-	"github.com/ballast/ballast/internal/sched"
 	"github.com/ballast/ballast/plan"
 )
 
@@ -24,27 +23,9 @@ func nodeIndex(c *cluster.Cluster, name string) (int, error) {
 	return i, nil
 }
 
-// catchUp waits until the snapshot is fit to plan for, which a new leader's is not at first.
-func (l *leader) catchUp(ctx context.Context) error {
-	const glance = 20 * time.Millisecond
-	for ; ctx.Err() == nil; sched.Sleep(ctx, l.sched, glance) {
-		waiting, err := ask(l, func(time.Time) (string, error) { return l.backend.waiting(), nil })
-		switch {
-		case err != nil || waiting == "":
-			return err
-		case l.remote != nil:
-			return l.remote.refresh(ctx)
-		}
-	}
-	return ctx.Err()
-}
-
 // previewDrain works out what draining a node would do, and changes nothing.
 func (l *leader) previewDrain(ctx context.Context, name string) (*api.Drain, error) {
-	if err := l.catchUp(ctx); err != nil {
-		return nil, err
-	}
-	before, err := l.read()
+	before, err := l.read(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,13 +3,11 @@ package server
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/failover"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
@@ -35,8 +33,8 @@ func (s *Server) addClusterRoutes() {
 	route(s, endpoint{pattern: "GET /v1/status", id: "status", summary: "How the cluster stands", roles: readers},
 		func(_ context.Context, c call, _ *api.None) (*api.Status, error) { return c.status() })
 	stream(s, endpoint{pattern: "GET /v1/cluster", id: "cluster", summary: "The cluster file, with running steps taken as done", roles: readers}, "application/json",
-		func(_ context.Context, c call, _ *api.None) (http.HandlerFunc, error) {
-			shown, err := c.clusterFor(c.role)
+		func(ctx context.Context, c call, _ *api.None) (http.HandlerFunc, error) {
+			shown, err := c.clusterFor(ctx, c.role)
 			return func(w http.ResponseWriter, _ *http.Request) { abortOn(shown.WriteJSON(w)) }, err
 		})
 	route(s, endpoint{pattern: "GET /v1/verdict", id: "verdict", summary: "The latest failover check in full", roles: readers},
@@ -142,38 +140,4 @@ func abortOn(err error) {
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-}
-
-// clusterFor leaves out the commands and environments of services, which may hold secrets, unless
-// the role could set them.
-func (l *leader) clusterFor(role api.Role) (*cluster.Cluster, error) {
-	c, err := ask(l, func(time.Time) (*cluster.Cluster, error) {
-		if l.remote != nil && l.remote.waiting() != "" {
-			return nil, huma.Error502BadGateway(l.remote.waiting())
-		}
-		return l.snapshot(), nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.Settings.Loop.Mode = cluster.ModeUnset // leave to act must not travel in a file
-	if role != api.RoleAdmin {
-		c.Services = slices.Clone(c.Services)
-		for i := range c.Services {
-			c.Services[i].Process = nil
-		}
-	}
-	return c, nil
-}
-
-func (l *leader) report() (*failover.Report, error) {
-	return ask(l, func(time.Time) (*failover.Report, error) {
-		if v := l.verdict(); v.Checked.IsZero() {
-			return &failover.Report{
-				Version: api.Version, Reserve: v.Reserve, Outcome: failover.Outcome{Verdict: v.Verdict, Unknown: []string{v.Reason}},
-				Uncovered: []failover.Uncovered{}, Degraded: []failover.Degraded{}, Groups: []failover.Group{},
-			}, nil
-		}
-		return l.latest.report, nil
-	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/fleet"
 )
 
@@ -31,7 +32,11 @@ func serviceIndex(c *cluster.Cluster, name string) (int, error) {
 	if i := slices.IndexFunc(c.Services, func(s cluster.Service) bool { return s.Name == name }); i >= 0 {
 		return i, nil
 	}
-	return 0, huma.Error404NotFound(fmt.Sprintf("there is no service %.80q", name))
+	names := make([]string, len(c.Services))
+	for i := range c.Services {
+		names[i] = c.Services[i].Name
+	}
+	return 0, huma.Error404NotFound(fmt.Sprintf("unknown service %.80q%s", name, document.DidYouMean(name, slices.Values(names))))
 }
 
 // proposal is a change to services that has been read, and has yet to be judged.
@@ -113,6 +118,9 @@ func (l *leader) changeServices(ctx context.Context, how api.Admission, read fun
 	}
 	l.admin.Lock()
 	defer l.admin.Unlock()
+	if _, err := l.read(ctx); err != nil { // until agents have reported, their loads are not known
+		return nil, err
+	}
 	bare, changed, err := l.basis()
 	if err != nil {
 		return nil, err

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
@@ -122,4 +125,31 @@ func (l *leader) replicas(name string) (*api.Replicas, error) {
 		}
 		return reply, nil
 	})
+}
+
+// clusterFor leaves out the commands and environments of services, which may hold secrets, unless
+// the role could set them.
+func (l *leader) clusterFor(ctx context.Context, role api.Role) (*cluster.Cluster, error) {
+	var c *cluster.Cluster
+	// A platform that hangs would hold every reader up, so they are not made to wait for it.
+	err := l.do(func(time.Time) error {
+		if l.remote != nil && l.remote.waiting() != "" {
+			return huma.Error502BadGateway(l.remote.waiting())
+		}
+		return nil
+	})
+	if err == nil {
+		c, err = l.read(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.Settings.Loop.Mode = cluster.ModeUnset // leave to act must not travel in a file
+	if role != api.RoleAdmin {
+		c.Services = slices.Clone(c.Services)
+		for i := range c.Services {
+			c.Services[i].Process = nil
+		}
+	}
+	return c, nil
 }
