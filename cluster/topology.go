@@ -1,12 +1,5 @@
 package cluster
 
-import (
-	"cmp"
-	"maps"
-
-	"github.com/ballast/ballast/internal/document"
-)
-
 // Topology is a rule about the domains that one label divides the nodes into. Unlike an [Affinity]
 // it is one-sided, and it tells the replicas of one service from each other. It has one of Near,
 // Avoid and MaxSkew.
@@ -75,71 +68,3 @@ var topologyCodec = present(record(
 	key("ignoreDown", flag, func(t *Topology) *bool { return &t.IgnoreDown }),
 	key("strength", enum(Soft), func(t *Topology) *Strength { return &t.Strength }),
 ))
-
-func (v *validator) topologies() *fault {
-	names := map[string]struct{}{}
-	for i := range v.Topology {
-		t := &v.Topology[i]
-		f := v.topology(t)
-		if f == nil && t.Name != "" {
-			f = checkNewName(t.Name, names).under("name")
-		}
-		if f != nil {
-			return f.of(topologyKey, i, t.Name)
-		}
-	}
-	return nil
-}
-
-func (v *validator) topology(t *Topology) *fault {
-	if f := cmp.Or(
-		v.serviceNames("services", t.Services), v.serviceNames("near", t.Near),
-		v.serviceNames("avoid", t.Avoid), v.serviceNames("counting", t.Counting),
-		checkText(t.Label).under("label"),
-		checkCount(t.MaxSkew, MaxReplicas).under("maxSkew"),
-		checkCount(t.MinDomains, MaxReplicas).under("minDomains"),
-		v.constraint(t.Over).under("over"),
-		checkEnum(t.Strength, Soft).under("strength"),
-	); f != nil {
-		return f
-	}
-	switch {
-	case len(t.Services) == 0:
-		return faultf("list the services that the rule binds, under `services`")
-	case min(len(t.Near), 1)+min(len(t.Avoid), 1)+min(t.MaxSkew, 1) != 1:
-		return faultf("give one of `near`, `avoid` and `maxSkew` (from 1 up)")
-	case t.MaxSkew == 0 && (len(t.Counting) > 0 || t.Over != "" || t.MinDomains > 0 || t.IgnoreDown):
-		return faultf("`counting`, `over`, `minDomains` and `ignoreDown` go only with `maxSkew`")
-	case len(t.Avoid) > 0:
-		// A misspelt label would put every node in no domain, where nothing is ever avoided.
-		return v.knownLabel(t.Label).under("label")
-	}
-	return nil
-}
-
-func (v *validator) knownLabel(name string) *fault {
-	known := map[string]string{}
-	for i := range v.Nodes {
-		if _, ok := v.Nodes[i].Label(cmp.Or(name, LabelNodeName)); ok {
-			return nil
-		}
-	}
-	for i := range v.Nodes {
-		maps.Copy(known, v.Nodes[i].Labels)
-	}
-	return faultf("no node has the label %.80q%s", name, document.DidYouMean(name, maps.Keys(known)))
-}
-
-// serviceNames checks that a list names services, once each.
-func (v *validator) serviceNames(key string, names []string) *fault {
-	listed := make(map[string]struct{}, len(names))
-	for i, name := range names {
-		if _, ok := v.services[name]; !ok {
-			return faultf("unknown service %.80q%s", name, document.DidYouMean(name, maps.Keys(v.services))).at(key, i)
-		}
-		if f := checkNewName(name, listed); f != nil {
-			return f.at(key, i)
-		}
-	}
-	return nil
-}

@@ -29,10 +29,14 @@ func (c *Cluster) Validate() error {
 type validator struct {
 	*Cluster
 	nodes, services map[string]struct{}
-	constraints     map[string]bool // those that parse
-	metrics         map[string]bool // true if it has a capacity or settings
-	anyCapacity     bool
-	replicas        int
+	// sizes holds the replicas of each service, if there are rules among services.
+	sizes        map[string]int
+	labels       map[string]bool // those that some node is known to have
+	constraints  map[string]bool // those that parse
+	metrics      map[string]bool // true if it has a capacity or settings
+	anyCapacity  bool
+	replicas     int
+	checks, span int64 // see MaxConstraintChecks and MaxRuleSpan
 }
 
 func (c *Cluster) validate() *fault {
@@ -45,6 +49,9 @@ func (c *Cluster) validate() *fault {
 		services:    make(map[string]struct{}, len(c.Services)),
 		constraints: map[string]bool{"": true},
 		metrics:     map[string]bool{},
+	}
+	if len(c.Affinities)+len(c.Topology) > 0 {
+		v.sizes, v.labels = make(map[string]int, len(c.Services)), map[string]bool{}
 	}
 	if f := cmp.Or(v.settings(&c.Settings), v.metricCount()); f != nil {
 		return f.under(settingsKey)
@@ -62,13 +69,7 @@ func (c *Cluster) validate() *fault {
 	if c.Settings.QuorumDevice.Votes > 0 && c.Quorum().Total == c.Settings.QuorumDevice.Votes {
 		return faultf("no node has `votes`, so the device would decide alone").under("quorumDevice").under(settingsKey)
 	}
-	names := map[string]struct{}{}
-	for i := range c.Affinities {
-		if f := v.affinity(&c.Affinities[i], names); f != nil {
-			return f.of(affinityKey, i, c.Affinities[i].Name)
-		}
-	}
-	return v.topologies()
+	return cmp.Or(v.affinities(), v.topologies())
 }
 
 func (v *validator) metricCount() *fault {
@@ -261,8 +262,11 @@ func (v *validator) count(s *Service) *fault {
 	); f != nil {
 		return f
 	}
-	wanted := min(int64(each)*int64(s.PartitionCount()), MaxReplicas+1)
-	if v.replicas += max(int(wanted), len(s.Placement)); v.replicas > MaxReplicas {
+	size := max(int(min(int64(each)*int64(s.PartitionCount()), MaxReplicas+1)), len(s.Placement))
+	if v.sizes != nil {
+		v.sizes[s.Name] = size
+	}
+	if v.replicas += size; v.replicas > MaxReplicas {
 		return faultf("this takes the cluster past the limit of %s replicas", words.Number(MaxReplicas))
 	}
 	return nil
@@ -288,7 +292,7 @@ func (v *validator) constraint(text string) *fault {
 	if _, err := ParseConstraint(text); err != nil {
 		return faultf("%v", err)
 	}
-	if checks := int64(len(v.constraints)) * int64(len(v.Nodes)); checks > MaxConstraintChecks {
+	if v.checks += int64(1+len(text)/usualConstraint) * int64(len(v.Nodes)); v.checks > MaxConstraintChecks {
 		return tooMany("distinct constraints times nodes", MaxConstraintChecks)
 	}
 	v.constraints[text] = true
@@ -329,25 +333,4 @@ func checkDomains(key string, domains []string) *fault {
 		}
 	}
 	return nil
-}
-
-func (v *validator) affinity(a *Affinity, names map[string]struct{}) *fault {
-	key := "together"
-	if a.Apart {
-		key = "apart"
-	}
-	if f := v.serviceNames(key, a.Services); f != nil {
-		return f
-	}
-	switch {
-	case len(a.Services) < 2:
-		return faultf("list at least two services, under `together` or `apart`")
-	case a.Apart && a.Primaries:
-		return faultf("this applies only to services kept together").under("primaries")
-	case a.Name != "":
-		if f := checkNewName(a.Name, names); f != nil {
-			return f.under("name")
-		}
-	}
-	return cmp.Or(checkEnum(a.By, ByUpgradeDomain).under("by"), checkEnum(a.Strength, Soft).under("strength"))
 }

@@ -123,7 +123,7 @@ func FuzzQuantity(f *testing.F) {
 }
 
 func FuzzInterval(f *testing.F) {
-	fuzztest.Seed(f, "90s", "1h 30m", "1.5 ms", "-0", "2562047h")
+	fuzztest.Seed(f, "90s", "1h 30m", "1.5 ms", "-0", "2562047h", "1 30m")
 	f.Fuzz(func(t *testing.T, text string) {
 		d, ok := document.ParseInterval(text)
 		if !ok {

@@ -12,6 +12,9 @@ import (
 // BinaryPrefixes holds the prefixes of 1024¹, 1024² and so on.
 const BinaryPrefixes = "KMGTPE"
 
+// digits includes the decimal point.
+const digits = "0123456789."
+
 // Notation is the way a quantity was written, which must agree within a metric.
 type Notation uint8
 
@@ -46,7 +49,7 @@ func ParseQuantity(text string) (float64, Notation, bool) {
 }
 
 func splitUnit(text string) (number, unit string) {
-	end := strings.LastIndexAny(text, "0123456789.") + 1
+	end := strings.LastIndexAny(text, digits) + 1
 	return strings.TrimSpace(text[:end]), strings.TrimSpace(text[end:])
 }
 
@@ -62,7 +65,7 @@ func binaryPower(unit string) (int, bool) {
 // ParseNumber reads a decimal such as 1.5, 2e3 or 10_000. One too large for a float comes out past
 // every limit, and stays finite whatever its unit.
 func ParseNumber(text string) (float64, bool) {
-	if strings.TrimLeft(text, "0123456789.+-eE_") != "" {
+	if strings.TrimLeft(text, digits+"+-eE_") != "" {
 		return 0, false
 	}
 	v, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
@@ -92,7 +95,14 @@ func ParseWhole(text string) (int, bool) {
 
 // ParseInterval reads a time with its units, such as 90s or 1h 30m.
 func ParseInterval(text string) (time.Duration, bool) {
-	d, err := time.ParseDuration(strings.Join(strings.Fields(text), ""))
+	words := strings.Fields(text)
+	for i := 1; i < len(words); i++ {
+		// 1 30m is not 130m.
+		if before := words[i-1]; strings.ContainsAny(before[len(before)-1:], digits) && strings.ContainsAny(words[i][:1], digits) {
+			return 0, false
+		}
+	}
+	d, err := time.ParseDuration(strings.Join(words, ""))
 	return d, err == nil
 }
 

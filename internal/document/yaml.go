@@ -242,3 +242,27 @@ func merge(items, maps []Value) ([]Value, error) {
 	}
 	return items, nil
 }
+
+// AliasedBytes is about how much text the aliases of a YAML document stand for. It is for a reader
+// that would copy all of that, and is 0 for what cannot be parsed.
+func AliasedBytes(text []byte) float64 {
+	var root yaml.Node
+	if !mayHaveAliases(text) || yaml.Load(text, &root) != nil {
+		return 0
+	}
+	aliased, anchors := 0.0, map[*yaml.Node]float64{}
+	var measure func(*yaml.Node) float64
+	measure = func(n *yaml.Node) float64 {
+		aliased += anchors[n.Alias]
+		size := anchors[n.Alias] + float64(1+len(n.Value))
+		for _, child := range n.Content {
+			size += measure(child)
+		}
+		if n.Anchor != "" {
+			anchors[n] = size
+		}
+		return size
+	}
+	measure(&root)
+	return aliased
+}

@@ -25,7 +25,7 @@ var listKey = regexp.MustCompile(`^\w+: *(#.*)?\r?\n`)
 // Whatever is inside an item is indented further than its dash, so no cut falls within one. Aliases
 // could reach across a cut, so text that may have them stays whole.
 func cutYAML(text []byte, size int) []piece {
-	if len(text) <= size || startsWord(text, '*') && startsWord(text, '&') {
+	if len(text) <= size || mayHaveAliases(text) {
 		return []piece{{text: text}}
 	}
 	var (
@@ -56,6 +56,8 @@ func cutYAML(text []byte, size int) []piece {
 	current.text = text[start:]
 	return append(pieces, current)
 }
+
+func mayHaveAliases(text []byte) bool { return startsWord(text, '*') && startsWord(text, '&') }
 
 // startsWord reports whether an anchor's or alias's sign stands anywhere that a value could start.
 func startsWord(text []byte, sign byte) bool {

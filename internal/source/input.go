@@ -57,7 +57,7 @@ func (in *input) firstKey() string {
 }
 
 func isClusterKey(key string) bool {
-	return slices.Contains([]string{"version", "caveats", "settings", "nodes", "services", "affinity"}, key)
+	return slices.Contains([]string{"version", "caveats", "settings", "nodes", "services", "affinity", "topology"}, key)
 }
 
 func (in *input) asFile() platform.File {

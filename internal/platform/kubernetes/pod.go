@@ -134,6 +134,9 @@ type hostPort struct {
 	address string
 }
 
+// mostVolumes is several times what any node can attach.
+const mostVolumes = 2000
+
 func decodePod(raw []byte) (*pod, error) {
 	var o podObject
 	if err := decode(raw, &o); err != nil {
@@ -141,6 +144,9 @@ func decodePod(raw []byte) (*pod, error) {
 	}
 	if len(o.Spec.Containers) == 0 {
 		return nil, errors.New("it has no spec.containers, so its requests are not known")
+	}
+	if len(o.Spec.Volumes) > mostVolumes {
+		return nil, fmt.Errorf("it has more than the limit of %d volumes", mostVolumes)
 	}
 	return o.digest()
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"sigs.k8s.io/yaml"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // pieceSize is about how much YAML is parsed at once. The parser's tree takes fifty times that.
@@ -44,12 +46,7 @@ func (s *stream) readYAML(r io.Reader) error {
 		p.converted, queue = make(chan struct{}), append(queue, p)
 		go func() {
 			defer close(p.converted)
-			// Two lists run together must not pass for the second, but a merge may well repeat a key.
-			convert := yaml.YAMLToJSONStrict
-			if bytes.Contains(p.text, []byte("<<: *")) {
-				convert = yaml.YAMLToJSON
-			}
-			p.json, p.err = convert(p.text)
+			p.json, p.err = toJSON(p.text)
 		}()
 		return drain(runtime.GOMAXPROCS(0))
 	}}
@@ -57,6 +54,18 @@ func (s *stream) readYAML(r io.Reader) error {
 		return err
 	}
 	return drain(0)
+}
+
+func toJSON(text []byte) ([]byte, error) {
+	// The library bounds the number of aliases, but not the text that they stand for.
+	if document.AliasedBytes(text) > 4*largestObject {
+		return nil, fmt.Errorf("aliases stand for more than the limit of %d MiB", 4*largestObject>>20)
+	}
+	// Two lists run together must not pass for the second, but a merge may well repeat a key.
+	if bytes.Contains(text, []byte("<<: *")) {
+		return yaml.YAMLToJSON(text)
+	}
+	return yaml.YAMLToJSONStrict(text)
 }
 
 func (s *stream) takePiece(p *piece) error {

@@ -101,6 +101,9 @@ func (inv *inventory) warnf(format string, args ...any) {
 	inv.warnings = append(inv.warnings, fmt.Sprintf(format, args...))
 }
 
+// mostNodes is ten times what corosync holds together. Each guest is tried on each.
+const mostNodes = 1000
+
 // readResources reads the reply of /cluster/resources.
 func readResources(list row, names *nameCache) (*inventory, error) {
 	inv := &inventory{byNode: map[string]*node{}, byID: map[string]*guest{}, shared: map[string]bool{}}
@@ -127,6 +130,9 @@ func readResources(list row, names *nameCache) (*inventory, error) {
 				return nil, err
 			}
 		}
+	}
+	if len(inv.nodes) > mostNodes {
+		return nil, fmt.Errorf("the list has more than the limit of %d nodes", mostNodes)
 	}
 	slices.SortFunc(inv.nodes, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	slices.SortFunc(inv.guests, func(a, b *guest) int { return cmp.Or(len(a.id)-len(b.id), strings.Compare(a.id, b.id)) })

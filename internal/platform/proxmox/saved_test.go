@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -96,7 +97,13 @@ func TestABadListSaysWhatIsWrong(t *testing.T) {
 		_, err := readSaved(platform.Options{}, text)
 		wantText(t, err, want)
 	}
-	_, err := readSaved(platform.Options{}, savedList, savedList)
+	var crowd strings.Builder
+	for i := range mostNodes + 1 {
+		fmt.Fprintf(&crowd, "- {type: node, node: n%d}\n", i)
+	}
+	_, err := readSaved(platform.Options{}, crowd.String())
+	wantText(t, err, "limit of 1000 nodes")
+	_, err = readSaved(platform.Options{}, savedList, savedList)
 	wantText(t, err, "one cluster at a time")
 }
 

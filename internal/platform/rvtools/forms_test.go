@@ -55,7 +55,13 @@ func TestRoundThousandsFollowTheirColumn(t *testing.T) {
 }
 
 func TestErrorsNameThePlace(t *testing.T) {
+	var namesakes strings.Builder
+	for i := range 20_000 {
+		fmt.Fprintf(&namesakes, "x,,1,1,prod,h.d%d\n", i)
+	}
 	for _, test := range []struct{ vInfo, vHost, want string }{
+		{twoVMs + namesakes.String(), twoHosts, `vInfo.csv: the export names more than the limit of 20000 hosts`},
+		{twoVMs + strings.Repeat(",", 2000), twoHosts, `vInfo.csv:4: more than the limit of 2000 columns`},
 		{twoVMs + "x,,1,lots,prod,a", twoHosts, `vInfo.csv:4: column "Memory": "lots" is not a number`},
 		{twoVMs + "x,,1,NaN,prod,a", twoHosts, `"NaN" is not a number`},
 		{twoVMs + "x,,-1,1,prod,a", twoHosts, `vInfo.csv:4: column "CPUs": "-1" is negative`},

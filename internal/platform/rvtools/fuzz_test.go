@@ -46,11 +46,12 @@ func FuzzWorkbook(f *testing.F) {
 		`<sheet name="vInfo" sheetId="1" r:id="r1"/>`)
 	f.Fuzz(func(t *testing.T, rows, shared, tabs string) {
 		const main, links = "http://schemas.openxmlformats.org/spreadsheetml/2006/main", "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+		const relationships = `<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">`
 		var file bytes.Buffer
 		archive := zip.NewWriter(&file)
 		for name, text := range map[string]string{
-			"_rels/.rels":                `<Relationships><Relationship Id="r1" Type="` + links + `/officeDocument" Target="xl/workbook.xml"/></Relationships>`,
-			"xl/_rels/workbook.xml.rels": `<Relationships><Relationship Id="r1" Type="` + links + `/worksheet" Target="worksheets/sheet1.xml"/></Relationships>`,
+			"_rels/.rels":                relationships + `<Relationship Id="r1" Type="` + links + `/officeDocument" Target="xl/workbook.xml"/></Relationships>`,
+			"xl/_rels/workbook.xml.rels": relationships + `<Relationship Id="r1" Type="` + links + `/worksheet" Target="worksheets/sheet1.xml"/></Relationships>`,
 			"xl/workbook.xml":            `<workbook xmlns="` + main + `" xmlns:r="` + links + `"><sheets>` + tabs + `</sheets></workbook>`,
 			"xl/sharedStrings.xml":       `<sst xmlns="` + main + `">` + shared + `</sst>`,
 			"xl/worksheets/sheet1.xml":   `<worksheet xmlns="` + main + `"><sheetData>` + rows + `</sheetData></worksheet>`,

@@ -146,6 +146,15 @@ type mention struct {
 	place
 }
 
+// mentionedHosts is how many hosts either sheet tells apart.
+func (inv *inventory) mentionedHosts() int {
+	mentions := map[mention]bool{}
+	for _, v := range inv.vms {
+		mentions[mention{canonical(v.hostName), v.place}] = true
+	}
+	return max(len(mentions), len(inv.hosts))
+}
+
 type joiner struct {
 	*inventory
 	byShortName map[string][]*host

@@ -92,6 +92,9 @@ func (inv *inventory) fill(sheets map[*layout]*sheet) error {
 	inv.dropNotes(sheets[vInfo])
 	inv.readHosts(sheets[vHost])
 	inv.readVMs(sheets[vInfo])
+	if inv.mentionedHosts() > maxHosts {
+		return fmt.Errorf("%s: the export names more than the limit of %d hosts", sheets[vInfo].origin, maxHosts)
+	}
 	inv.readCPU(sheets[vCPU])
 	inv.readUSB(sheets[vUSB])
 	if s := sheets[vMemory]; s != nil {

@@ -15,6 +15,8 @@ const (
 	maxFileBytes = 512 << 20
 	// maxRows is ten times the VMs that one vCenter can manage. Blank rows do not count.
 	maxRows = 500_000
+	// maxHosts is above what linked vCenters can manage. Hosts that share a name are compared in pairs.
+	maxHosts = 20_000
 	// maxColumns leaves room for many hundreds of custom attributes and tags.
 	maxColumns = 2_000
 	// maxTitleRows is how many rows of text may stand above the headings.
@@ -89,9 +91,9 @@ func readSheet(l *layout, from origin, records iter.Seq2[record, error]) (*sheet
 			return nil, nearest
 		case err != nil:
 			return nil, err
-		case isBlank(r.cells):
 		case len(r.cells) > maxColumns:
 			return nil, fmt.Errorf("%s: more than the limit of %d columns", from.at(r.number), maxColumns)
+		case isBlank(r.cells):
 		case s.header != nil:
 			if err := s.add(r); err != nil {
 				return nil, fmt.Errorf("%s: %w", from.at(r.number), err)

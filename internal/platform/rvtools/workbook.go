@@ -60,6 +60,9 @@ func (w *workbook) open(r io.Reader) error {
 		left -= part.UncompressedSize64
 	}
 	w.file, err = excelize.OpenReader(bytes.NewReader(data), excelize.Options{RawCellValue: true})
+	if errors.Is(err, io.EOF) {
+		return errors.New("the archive holds no workbook")
+	}
 	return err
 }
 

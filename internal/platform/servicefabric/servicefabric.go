@@ -40,7 +40,10 @@ func Detect(head []byte) bool {
 // Read merges any of: cluster manifests and configurations, ARM templates, settings on their own,
 // application and service manifests, and parameter files. The result need not have nodes.
 func Read(files []platform.File, _ platform.Options) (*platform.Snapshot, error) {
-	r := &reader{cluster: &cluster.Cluster{}, metrics: map[string]*cluster.MetricSettings{}}
+	r := &reader{
+		cluster: &cluster.Cluster{}, metrics: map[string]*cluster.MetricSettings{},
+		applicationValues: parameters{}, deploymentValues: parameters{}, visited: map[*document.Value]bool{},
+	}
 	for _, file := range files {
 		if err := r.add(file); err != nil {
 			return nil, err
@@ -63,7 +66,8 @@ func Read(files []platform.File, _ platform.Options) (*platform.Snapshot, error)
 type reader struct {
 	clusters, sections                  []element
 	applications, packages              []element
-	applicationValues, deploymentValues []element
+	applicationValues, deploymentValues parameters
+	visited                             map[*document.Value]bool // the resources of templates
 
 	cluster *cluster.Cluster
 	metrics map[string]*cluster.MetricSettings
@@ -138,7 +142,7 @@ func (r *reader) addXML(root element) {
 	case "servicemanifest":
 		r.packages = append(r.packages, root)
 	case "application":
-		r.applicationValues = append(r.applicationValues, root.get("Parameters").all("Parameter")...)
+		r.applicationValues.addNamed(root.get("Parameters").all("Parameter"))
 	default:
 		root.failf("<%.80s> is not a part of a Service Fabric manifest", root.Key)
 	}
@@ -152,7 +156,9 @@ func (r *reader) addJSON(top element) {
 	}
 	switch {
 	case strings.Contains(schema, "deploymentparameters"):
-		r.deploymentValues = append(r.deploymentValues, top.get("parameters").items()...)
+		for _, p := range top.get("parameters").items() {
+			r.deploymentValues.add(p.Key, p)
+		}
 	case top.get("resources").exists():
 		if !r.addResources(top) {
 			top.failf("the template deploys no resource of type Microsoft.ServiceFabric/clusters or managedClusters")
@@ -169,6 +175,11 @@ func (r *reader) addJSON(top element) {
 // addResources reports whether it found a cluster among a template's resources, at any depth.
 func (r *reader) addResources(parent element) (found bool) {
 	for _, resource := range parent.get("resources").items() {
+		// Through a variable, a resource can be among its own.
+		if r.visited[resource.Value] {
+			continue
+		}
+		r.visited[resource.Value] = true
 		kind := strings.ToLower(resource.get("type").Text)
 		switch kind, ours := strings.CutPrefix(kind, "microsoft.servicefabric/"); {
 		case ours && (kind == "clusters" || kind == "managedclusters"):

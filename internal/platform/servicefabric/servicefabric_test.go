@@ -152,6 +152,7 @@ func TestFaultsHaveAPlaceAndACause(t *testing.T) {
 		"f2:2: m has both":                                              {section("NodeBufferPercentage", "0.1"), section("NodeOverbookingPercentage", "-1")},
 		`there is no node type "x"`:                                     {`{"nodes": [{"nodeName": "a", "nodeTypeRef": "x"}]}`},
 		"f1:2: cannot work out [parameters('n')]: nothing gives":        {arm("[parameters('n')]")},
+		"f1:1: the template deploys no":                                 {`{"variables": {"r": [{"resources": "[variables('r')]"}]}, "resources": "[variables('r')]"}`},
 		"it refers to itself":                                           {arm("[variables('v')]")},
 		"length() is not supported":                                     {arm("[length('a')]")},
 		"not well formed":                                               {arm("[add(1,]")},

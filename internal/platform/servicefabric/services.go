@@ -19,6 +19,7 @@ const (
 type application struct {
 	*reader
 	manifest element
+	declared parameters
 	// names gives each service's name in the cluster, by its name here in lower case.
 	names map[string]string
 	// types holds the service types of the packages that it imports, and unseen the imports whose
@@ -40,7 +41,8 @@ func (r *reader) readApplications() {
 	}
 	var missing, imported []string
 	for _, manifest := range manifests {
-		a := &application{reader: r, manifest: manifest, names: map[string]string{}, types: map[string]serviceType{}}
+		a := &application{reader: r, manifest: manifest, declared: parameters{}, names: map[string]string{}, types: map[string]serviceType{}}
+		a.declared.addNamed(manifest.get("Parameters").items())
 		manifest.expand = a.expand
 		for _, e := range manifest.all("ServiceManifestImport") {
 			name := e.get("ServiceManifestRef").required("ServiceManifestName")
@@ -84,17 +86,15 @@ func (a *application) expand(e element) (element, error) {
 	if !closed {
 		return e.holding(e.Text), nil
 	}
-	nameOf := func(parameter element) string { return parameter.get("Name").Text }
-	declared := a.manifest.get("Parameters").items()
-	i := slices.IndexFunc(declared, func(parameter element) bool { return strings.EqualFold(nameOf(parameter), name) })
-	if i < 0 {
+	declared := a.declared[strings.ToLower(name)]
+	if declared == nil {
 		return e, fmt.Errorf("the manifest declares no parameter %.80s", name)
 	}
-	given, err := agreed(a.applicationValues, name, nameOf)
+	given, err := a.applicationValues.agreed(name)
 	if given != nil {
 		return e.holding(given.get("Value").Text), nil
 	}
-	return e.holding(declared[i].get("DefaultValue").Text), err
+	return e.holding(declared[0].get("DefaultValue").Text), err
 }
 
 // importTypes reports whether the package's manifest was given.

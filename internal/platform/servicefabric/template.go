@@ -3,7 +3,6 @@ package servicefabric
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -52,7 +51,7 @@ func (t *template) lookUp(kind, name string) (element, error) {
 	}
 	value := t.top.get(kind).get(name)
 	if kind == "parameters" {
-		given, err := agreed(t.top.reader.deploymentValues, name, func(e element) string { return e.Key })
+		given, err := t.top.reader.deploymentValues.agreed(name)
 		if err != nil {
 			return element{}, err
 		}
@@ -68,25 +67,6 @@ func (t *template) lookUp(kind, name string) (element, error) {
 		t.known[key] = value
 	}
 	return value, err
-}
-
-// agreed finds a parameter in the parameter files, which must not differ on it.
-func agreed(parameters []element, name string, nameOf func(element) string) (*element, error) {
-	var found *element
-	for _, p := range parameters {
-		switch {
-		case !strings.EqualFold(nameOf(p), name):
-		case found == nil:
-			found = &p
-		case !sameValue(*found.get("value").Value, *p.get("value").Value):
-			return nil, fmt.Errorf("%s and %s differ on the parameter %.80s; give only one of them", found.file.Name, p.file.Name, name)
-		}
-	}
-	return found, nil
-}
-
-func sameValue(a, b document.Value) bool {
-	return a.Text == b.Text && slices.EqualFunc(a.Items, b.Items, func(a, b document.Value) bool { return a.Key == b.Key && sameValue(a, b) })
 }
 
 // expression is what is left to read of one.
