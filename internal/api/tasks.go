@@ -72,6 +72,8 @@ type TaskReport struct {
 	Session Session `json:"session"`
 	// Sequence rises with each report of a session.
 	Sequence uint64 `json:"sequence"`
+	// Term is that of the latest orders that the agent has followed.
+	Term string `json:"term,omitempty"`
 	// Journal names the agent's record of its attempts. Under a new name, it knows of no earlier one.
 	Journal string `json:"journal"`
 	Offer   Offer  `json:"offer"`
@@ -98,6 +100,8 @@ type Result struct {
 
 // TaskOrders is the difference between what an agent has reported and what it should be doing.
 type TaskOrders struct {
+	// Term is made up by each leader.
+	Term  string               `json:"term"`
 	Start []task.Order         `json:"start,omitempty"`
 	Stop  []dispatch.AttemptID `json:"stop,omitempty"`
 	Logs  []LogQuestion        `json:"logs,omitempty"`

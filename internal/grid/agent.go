@@ -84,7 +84,7 @@ func (g *Grid) Sync(ctx context.Context, name string, report *api.TaskReport) (o
 		a, err = g.hear(now, name, report)
 		return err
 	}, func(now time.Time) error {
-		if orders = g.answer(a, report); !report.Wait || len(orders.Start)+len(orders.Stop)+len(orders.Logs) > 0 {
+		if orders = g.answer(a, report); !report.Wait || report.Term != g.term || len(orders.Start)+len(orders.Stop)+len(orders.Logs) > 0 {
 			return nil
 		}
 		if hold = min(idleHold, orders.Lease/8); g.open > 0 {
@@ -131,10 +131,12 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 		return nil, err
 	}
 	record := agentRecord{name, report.Offer, report.Session, report.Journal, max(a.Lease, g.settings.Lease), a.GivenUp}
-	if a.clean = !slices.ContainsFunc(slices.Concat(report.Running, report.Stopping), func(id dispatch.AttemptID) bool { return g.givenUp(name, id) }); a.clean {
+	// A report that was sent to an earlier leader may be very late, so what it leaves out proves nothing.
+	fresh, active := report.Term == g.term, slices.Concat(report.Running, report.Stopping)
+	if a.clean = fresh && !slices.ContainsFunc(active, func(id dispatch.AttemptID) bool { return g.givenUp(name, id) }); a.clean {
 		record.GivenUp = dispatch.Load{}
 	}
-	if a.Lease > g.settings.Lease && len(report.Running)+len(report.Stopping) == 0 {
+	if fresh && a.Lease > g.settings.Lease && len(active) == 0 {
 		record.Lease, a.deadline = g.settings.Lease, now // nothing runs under the longer one
 	}
 	changed := !reflect.DeepEqual(record, a.agentRecord)
@@ -155,7 +157,7 @@ func (g *Grid) hear(now time.Time, name string, report *api.TaskReport) (*agent,
 		switch {
 		case job.Outdated: // an agent forgets what it has reported
 			g.d.Finish(job.AttemptID, dispatch.Outcome{State: dispatch.Lost, Reason: "it was running at the time of the backup, and how it ended is not known"}, now)
-		case report.Leaving: // what it has not reported by now, it never started
+		case report.Leaving && (fresh || a.unsent[job.AttemptID]): // what it has not reported by now, it never started
 			delete(a.unsent, job.AttemptID)
 			g.d.Withdraw(job.AttemptID, now)
 		}
@@ -213,7 +215,7 @@ func (g *Grid) unknownTo(a *agent, report *api.TaskReport) []dispatch.Job {
 func (g *Grid) answer(a *agent, report *api.TaskReport) *api.TaskOrders {
 	// The agent counts from when it sent the report, which was earlier. The tenth that it is not
 	// given covers clocks that run at different rates, and the time to kill a process.
-	orders := &api.TaskOrders{Lease: min(g.settings.Lease, a.Lease) * 9 / 10, Logs: a.openQuestions()}
+	orders := &api.TaskOrders{Term: g.term, Lease: min(g.settings.Lease, a.Lease) * 9 / 10, Logs: a.openQuestions()}
 	for _, job := range g.unknownTo(a, report) {
 		delete(a.unsent, job.AttemptID)
 		orders.Start = append(orders.Start, task.OrderFor(job))

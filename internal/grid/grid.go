@@ -7,6 +7,7 @@ package grid
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -75,6 +76,8 @@ type Grid struct {
 	Config
 	ctx  context.Context
 	work sched.Group
+	// term tells the reports that follow this leader's orders from any that may be older than it.
+	term string
 	inbox
 
 	// The rest belongs to the loop.
@@ -98,7 +101,8 @@ const turnEvery = 100 * time.Millisecond
 // Open reads the grid from the store.
 func Open(cfg Config) (*Grid, error) {
 	g := &Grid{
-		Config: cfg, ctx: cfg.Term.Context(), work: cfg.Sched.NewGroup(), inbox: inbox{arrived: make(chan struct{}, 1)}, d: dispatch.New(),
+		Config: cfg, ctx: cfg.Term.Context(), work: cfg.Sched.NewGroup(), term: rand.Text(),
+		inbox: inbox{arrived: make(chan struct{}, 1)}, d: dispatch.New(),
 		runs: map[string]*run{}, agents: map[string]*agent{}, errands: map[dispatch.AttemptID]func(){},
 	}
 	return g, g.load()

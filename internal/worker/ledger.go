@@ -27,6 +27,8 @@ type Ledger struct {
 	// name tells this journal from any other that the node has had.
 	name     string
 	attempts map[dispatch.AttemptID]*attempt
+	// term is that of the latest orders.
+	term string
 	// lines counts the journal's entries. unsynced is set while a result may not be on disk, and
 	// broken once a write has failed, after which the journal has to be written afresh.
 	lines            int
@@ -115,7 +117,7 @@ func (l *Ledger) sync() error {
 // Describe puts the attempts in a report. If the journal cannot be written it says why, and the
 // report is still fit to send: it keeps the lease of what runs, and hands back what has not started.
 func (l *Ledger) Describe(report *api.TaskReport) error {
-	report.Journal = l.name
+	report.Journal, report.Term = l.name, l.term
 	for id, a := range l.attempts {
 		switch {
 		case a.outcome != nil:
@@ -164,7 +166,7 @@ type Start struct {
 
 // Follow takes the reply to a report, and returns the attempts that may be started.
 func (l *Ledger) Follow(report *api.TaskReport, orders *api.TaskOrders) ([]Start, error) {
-	if report.Leaving {
+	if l.term = orders.Term; report.Leaving {
 		orders.Start = nil
 	}
 	fresh, err := l.settle(report.Results, orders.Start)
