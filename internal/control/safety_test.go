@@ -1,0 +1,71 @@
+package control
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/plan"
+)
+
+func TestAStepWaitsUntilARivalHasReallyLeft(t *testing.T) {
+	for _, rule := range []string{"affinity: [{apart: [x, y]}]", "topology: [{services: [x], avoid: [y]}]"} {
+		r := newRig(t, `
+settings: {reserve: 0}
+nodes: [{name: a}, {name: b}]
+services:
+  - {name: x, constraint: NodeName == b, placement: [a]}
+  - {name: y, constraint: NodeName == a, replicas: 0}
+`+rule)
+		r.fate = never
+		r.run(3 * time.Second)
+		r.wantSteps(plan.PhaseRepair, 1)
+		r.edit(Reshaped, func(c *cluster.Cluster) { service(c, "y").Replicas = 1 })
+		r.run(3 * time.Second)
+		r.wantSteps(plan.PhasePlace, 0)
+		r.fate = func(*Entry) (bool, string) { return true, "" }
+		r.run(3 * time.Second)
+		r.wantSteps(plan.PhasePlace, 1)
+	}
+}
+
+// The big VM can fail over to b only while that has 60 free. Evening the CPUs out takes five small ones there.
+func TestLaterStepsOfBalancingAreLeftOutIfLoadsHaveTakenTheReserve(t *testing.T) {
+	for big, want := range map[float64]int{10: 5, 60: 1} {
+		r := newRig(t, `
+settings: {reserve: 1, loop: {maxMovesInFlight: 1}, metrics: {memory: {weight: zero, balancingThreshold: 0}}}
+nodes:
+  - {name: a, labels: {small: true}, capacity: {cpu: 100, memory: 100}}
+  - {name: b, labels: {small: true, big: true}, capacity: {cpu: 100, memory: 70}}
+  - {name: c, labels: {big: true}, capacity: {cpu: 100, memory: 100}}
+services:
+  - {name: big, constraint: big == true, moveCost: veryHigh, load: {memory: 10}, placement: [c]}
+`+strings.ReplaceAll(vms("vm", 10, "a", ", constraint: small == true"), "cpu: 6", "cpu: 6, memory: 6"))
+		r.fate = never
+		r.run(10 * time.Second)
+		r.wantSteps(plan.PhaseBalance, 1)
+		r.edit(LoadsChanged, func(c *cluster.Cluster) { service(c, "big").Load = cluster.Amounts{cluster.Memory: big} })
+		r.fate = func(*Entry) (bool, string) { return true, "" }
+		r.run(2 * time.Second)
+		r.wantSteps(plan.PhaseBalance, want)
+	}
+}
+
+func TestOfSomeStepsTheFirstThatIsSafeIsBegun(t *testing.T) {
+	r := newRig(t, `
+settings: {reserve: 0, loop: {maxMoves: 0}}
+nodes: [{name: a}, {name: b, state: paused}, {name: c}]
+services: [{name: db, stateful: true, placement: [a, b, c]}]`)
+	r.fate = never
+	r.run(time.Second)
+	swap := func(to string) plan.Step {
+		return plan.Step{Wave: 1, Phase: plan.PhaseRepair, Action: plan.Swap, Service: "db", From: "a", To: to, Primary: true}
+	}
+	for range 2 {
+		r.loop.BeginOne(r.now, []plan.Step{swap("b"), swap("c")})
+	}
+	if r.wantSteps(plan.PhaseRepair, 1); r.flights[0].Step.To != "c" {
+		t.Error(r.story())
+	}
+}

@@ -1,0 +1,250 @@
+package faultsim
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ballast/ballast/dispatch"
+	"github.com/ballast/ballast/internal/api"
+)
+
+// operator is what has been asked of the cluster.
+type operator struct {
+	// specs holds each service that was ever sent. Its command is its index.
+	specs []*spec
+	runs  []*run
+	// asking counts, by service, the requests that a server is working on.
+	asking map[string]int
+}
+
+type spec struct {
+	name                 string
+	stateful, needsSSD   bool
+	partitions, replicas int
+	load                 dispatch.Load
+}
+
+type run struct {
+	id       string
+	workflow *dispatch.Workflow
+	accepted bool
+}
+
+func (o *operator) specOf(as *api.Assignment) *spec { return o.specNamed(as.Process.Run[0]) }
+
+func (o *operator) specNamed(command string) *spec {
+	i, _ := strconv.Atoi(strings.TrimPrefix(command, "v")) // it was written from one
+	return o.specs[i]
+}
+
+var serviceNames = []string{"db", "kv", "web", "log"}
+
+// chores are what an operator does.
+var chores = []func(*world){
+	(*world).applyService, (*world).applyService, (*world).applyRivals, (*world).scaleService,
+	func(w *world) { w.removeService(oneOf(w.dice, serviceNames...)) },
+	func(w *world) {
+		w.setNodeState(oneOf(w.dice, w.machines...), oneOf(w.dice, "draining", "draining", "paused", "up", "up"))
+	},
+	(*world).removeNode, (*world).changeSettings, (*world).changeGrid,
+	(*world).submit, (*world).submit, (*world).submit, (*world).cancel, (*world).resume,
+}
+
+// ask sends a request. Its handler runs in the server, and checks what a success promises at once.
+func (w *world) ask(what, about string, handle func(context.Context, *Leader) error, done func(error)) {
+	w.log("the operator asks: %s %s", what, about)
+	(&request[struct{}]{
+		what: what, from: w.outside, patience: 5 * time.Second,
+		handle: func(ctx context.Context, l *Leader) (struct{}, error) {
+			err := handle(ctx, l)
+			if err == nil {
+				w.saw("accepted: "+what, about)
+			} else {
+				w.log("refused: %s %s: %v", what, about, err)
+			}
+			return struct{}{}, err
+		},
+		done: func(_ struct{}, err error) { done(err) },
+	}).send()
+}
+
+func (w *world) try(what, about string, handle func(context.Context, *Leader) error) {
+	w.ask(what, about, handle, func(error) {})
+}
+
+// insist repeats a request until it succeeds, and then goes on.
+func (w *world) insist(what, about string, handle func(context.Context, *Leader) error, then func()) {
+	w.ask(what, about, handle, func(err error) {
+		if err == nil {
+			then()
+		} else {
+			w.outside.after(time.Second/4, func() { w.insist(what, about, handle, then) })
+		}
+	})
+}
+
+// operate shortens the timers, so that a minute holds many leases, and starts on the chores.
+func (w *world) operate() {
+	w.operator.asking = map[string]int{}
+	loop := map[string]string{
+		"loop.nodeTimeout": w.mix.nodeTimeout.String(), "loop.refreshGap": oneOf(w.dice, "100ms", "250ms"), "loop.nodeChangeWait": "2s",
+		"loop.balancingInterval": "3s", "loop.rest": "3s", "loop.backoff": "500ms", "loop.smoothing": "1s", "reserve": oneOf(w.dice, "0", "1"),
+	}
+	if !w.mix.balances {
+		loop["loop.maxMoves"] = "0"
+	}
+	tasks := map[string]string{"lease": w.mix.lease.String(), "levels.urgent.priority": "1", "mode": string(oneOf(w.dice, dispatch.Modes()...))}
+	w.insist("set", fmt.Sprint(loop), setting(loop), func() {
+		w.insist("grid set", fmt.Sprint(tasks), gridSetting(tasks), func() {
+			for range w.IntN(4) {
+				w.outside.after(w.upTo(3*time.Second), w.applyService)
+			}
+			w.repeat(w.mix.choreEvery, func() { chores[oneOf(w.dice, w.mix.chores...)](w) })
+		})
+	})
+}
+
+func setting(set map[string]string) func(context.Context, *Leader) error {
+	return func(ctx context.Context, l *Leader) error {
+		_, err := l.ChangeSettings(ctx, &api.SettingsChange{Set: set})
+		return err
+	}
+}
+
+func gridSetting(set map[string]string) func(context.Context, *Leader) error {
+	return func(_ context.Context, l *Leader) error {
+		_, err := l.Grid.Change(&api.SettingsChange{Set: set})
+		return err
+	}
+}
+
+func (w *world) changeSettings() {
+	set := oneOf(w.dice,
+		map[string]string{"loop.nodeTimeout": oneOf(w.dice, "2s", "4s", "9s")}, map[string]string{"reserve": oneOf(w.dice, "0", "1", "2")},
+		map[string]string{"loop.maxMovesInFlight": oneOf(w.dice, "1", "4")}, map[string]string{"loop.stepTimeout": oneOf(w.dice, "5s", "1h")})
+	w.try("set", fmt.Sprint(set), setting(set))
+}
+
+func (w *world) changeGrid() {
+	set := oneOf(w.dice,
+		map[string]string{"lease": oneOf(w.dice, "2s", "5s", "12s")}, map[string]string{"processes": oneOf(w.dice, "1", "3", "10")},
+		map[string]string{"mode": string(oneOf(w.dice, dispatch.Modes()...))})
+	w.try("grid set", fmt.Sprint(set), gridSetting(set))
+}
+
+// newSpec mostly keeps what a service is, and changes its command and its count.
+func (w *world) newSpec(name string) (*spec, string) {
+	s := &spec{
+		name: name, stateful: w.chance(0.6), partitions: oneOf(w.dice, 1, 1, 2),
+		load: dispatch.Load{Memory: oneOf[int64](w.dice, 1, 1, 2, 3) * gib, MilliCPU: oneOf[int64](w.dice, 0, 1000, 2000)},
+	}
+	if !w.mix.greedy {
+		s.partitions, s.load = 1, dispatch.Load{Memory: min(s.load.Memory, 2*gib), MilliCPU: min(s.load.MilliCPU, 1000)}
+	}
+	if old := w.referee.services[name]; old != nil && w.chance(0.9) {
+		s.stateful, s.partitions, s.load = old.stateful, old.partitions, old.load
+	}
+	s.replicas, s.needsSSD = 1+w.IntN(w.mostReplicas()), w.chance(0.15)
+	text := fmt.Sprintf(`{"name": %q, "run": ["v%d"], "partitions": %d, "replicas": %d, "readyTimeout": "3s", "stopGrace": %q, `+
+		`"load": {"memory": "%dGi", "cpu": %d, "sessions": 8}`,
+		name, len(w.operator.specs), s.partitions, s.replicas, oneOf(w.dice, "1s", "4s"), s.load.Memory/gib, s.load.MilliCPU/1000)
+	if s.stateful {
+		text += `, "stateful": true, "secondaryLoad": {"sessions": 1}`
+	}
+	if s.needsSSD {
+		text += `, "constraint": "ssd == true"`
+	}
+	w.operator.specs = append(w.operator.specs, s)
+	return s, text + "}"
+}
+
+func (w *world) mostReplicas() int {
+	if w.mix.greedy {
+		return 4
+	}
+	return 2
+}
+
+func (w *world) applyService() {
+	s, text := w.newSpec(oneOf(w.dice, serviceNames...))
+	w.apply(`{"services": [`+text+`]}`, s)
+}
+
+// applyRivals keeps two services apart.
+func (w *world) applyRivals() {
+	order := w.Perm(len(serviceNames))
+	a, first := w.newSpec(serviceNames[order[0]])
+	b, second := w.newSpec(serviceNames[order[1]])
+	if a.replicas+b.replicas > w.mix.nodes && !w.mix.greedy {
+		return
+	}
+	w.apply(fmt.Sprintf(`{"services": [%s, %s], "affinity": [{"apart": [%q, %q]}]}`, first, second, a.name, b.name), a, b)
+}
+
+func (w *world) apply(text string, specs ...*spec) {
+	file := &api.ServiceFile{Text: text, Admission: api.Admission{Force: w.chance(0.8)}}
+	w.try("apply", text, func(ctx context.Context, l *Leader) error {
+		for _, s := range specs {
+			defer w.operator.askAbout(s.name)()
+		}
+		if _, err := l.Apply(ctx, file); err != nil {
+			return err
+		}
+		for _, s := range specs {
+			stored := w.referee.services[s.name]
+			w.referee.promised(stored != nil && stored.spec == s && stored.wanted == s.replicas, "the service "+s.name)
+		}
+		return nil
+	})
+}
+
+func (o *operator) askAbout(service string) (done func()) {
+	o.asking[service]++
+	return func() { o.asking[service]-- }
+}
+
+func (w *world) scaleService() {
+	name, count := oneOf(w.dice, serviceNames...), w.IntN(w.mostReplicas()+1)
+	w.try("scale", fmt.Sprint(name, " to ", count), func(ctx context.Context, l *Leader) error {
+		defer w.operator.askAbout(name)()
+		_, err := l.Scale(ctx, name, &api.Scale{Replicas: fmt.Sprint(count), Admission: api.Admission{Force: true}})
+		stored := w.referee.services[name]
+		w.referee.promised(err != nil || stored != nil && stored.wanted == count, "the count of "+name)
+		return err
+	})
+}
+
+func (w *world) removeService(name string) {
+	w.try("remove service", name, func(_ context.Context, l *Leader) error {
+		defer w.operator.askAbout(name)()
+		_, err := l.RemoveService(name)
+		w.referee.promised(err != nil || w.referee.services[name] == nil, "the removal of "+name)
+		return err
+	})
+}
+
+func (w *world) setNodeState(m *machine, state string) {
+	w.try("node "+state, m.name, func(ctx context.Context, l *Leader) error {
+		_, err := l.SetNodeState(ctx, m.name, &api.NodeState{State: state, Admission: api.Admission{Force: true}})
+		w.referee.promised(err != nil || w.referee.stateOf(m.name) == state, "the state of "+m.name)
+		return err
+	})
+}
+
+func (w *world) removeNode() {
+	m := oneOf(w.dice, w.machines...)
+	w.try("remove node", m.name, func(_ context.Context, l *Leader) error {
+		_, err := l.RemoveNode(m.name)
+		return err
+	})
+}
+
+func (w *world) releaseNode(m *machine) {
+	w.try("release node", m.name, func(_ context.Context, l *Leader) error {
+		_, err := l.ReleaseNode(m.name)
+		return err
+	})
+}

@@ -1,0 +1,105 @@
+package faultsim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var planting = flag.Bool("plants", false, "build the server with each planted fault, and see that the simulation catches it")
+
+// plants are faults that the simulation must catch. Each replaces a piece of a file below internal.
+var plants = []struct {
+	name              string
+	breaks            Guarantee
+	file, sound, with string
+}{
+	{
+		"a replica starts in room that is still held", Capacity,
+		"fleet/room.go", "passing[metric] > 0 &&", "false &&",
+	},
+	{
+		"a task starts in room that a step has just taken", Capacity,
+		"server/sharing.go", "granted = layout == s.layouts.Load()", "granted = true",
+	},
+	{
+		"plans do not know of a pause or a drain", HardRules,
+		"server/leader.go", "n.State = max(n.State, state)", "_ = state",
+	},
+	{
+		"a step does not wait for a rival to leave", HardRules,
+		"control/traffic.go", "return !r.byNode || from == node", "return false",
+	},
+	{
+		"a grant is passed on before it is given back", OnePrimary,
+		"fleet/replica.go", "holder.Grant == held || !holder.yielded() || restarting", "holder.Grant == held && !restarting",
+	},
+	{
+		"a new leader does not wait out the leases of the last", OnePrimary,
+		"fleet/fleet.go", "leasesEnd := now.Add(f.longestTimeout)", "leasesEnd := now",
+	},
+	{
+		"a change is acknowledged though its write failed", NothingLost,
+		"server/leader.go", "l.term.Commit(&l.batch) != nil || !l.term.Valid()", "l.term.Commit(&l.batch) == nil && !l.term.Valid()",
+	},
+	{
+		"the end of an attempt is not stored", NothingLost,
+		"grid/store.go", "case record.Attempt != nil:", "case record.Attempt != nil && record.Attempt.State == dispatch.Failed:\ncase record.Attempt != nil:",
+	},
+	{
+		"an agent that restarts forgets what it had started", NothingTwice,
+		"worker/ledger.go", "case e.Started != nil:", "case e.Started != nil:\ncase false:",
+	},
+	{
+		"a task's lease outlasts the server's patience", NothingTwice,
+		"grid/agent.go", "min(g.settings.Lease, a.Lease) * 9 / 10", "min(g.settings.Lease, a.Lease) * 3 / 2",
+	},
+	{
+		"a new leader does not follow the steps of the last", Settles,
+		"fleet/fleet.go", "f.adopt(now, e, replaced[e.ID])", "_ = replaced[e.ID]",
+	},
+	{
+		"each session of an agent gets a record of its own", Bounded,
+		"grid/agent.go", "g.batch.Put(agentsPrefix+a.Name, ", "g.batch.Put(fmt.Sprint(agentsPrefix, a.Name, a.Session.Count), ",
+	},
+}
+
+// TestPlantedFaultsAreCaught only sees that each plant still fits its file, unless given -plants.
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	caught := regexp.MustCompile(`seed (\d+): "(.*?)" broken at .*`)
+	for _, plant := range plants {
+		t.Run(plant.name, func(t *testing.T) {
+			path, err := filepath.Abs(filepath.Join("..", plant.file))
+			source, unread := os.ReadFile(path)
+			if n := strings.Count(string(source), plant.sound); n != 1 || err != nil || unread != nil {
+				t.Fatalf("%s has %q %d times, so this plant must be written anew", plant.file, plant.sound, n)
+			}
+			if !*planting {
+				return
+			}
+			planted := write(t, "planted.go", []byte(strings.Replace(string(source), plant.sound, plant.with, 1)))
+			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: planted}}) // strings cannot fail
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", write(t, "overlay.json", overlay),
+				"../server", "-run", "TestFaults$", "-cpu", "1", "-seeds", "3000", "-timeout", "0").CombinedOutput() // it is meant to fail
+			breach := caught.FindStringSubmatch(string(output))
+			if breach == nil || Guarantee(breach[2]) != plant.breaks {
+				t.Fatalf("it was to break %q, and gave:\n%s", plant.breaks, output)
+			}
+			t.Log(breach[0])
+		})
+	}
+}
+
+func write(t *testing.T, name string, data []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}

@@ -1,0 +1,206 @@
+package faultsim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ballast/ballast/dispatch"
+)
+
+const (
+	// settleTime is several times the longest back-off under the operator's settings.
+	settleTime = 5 * time.Minute
+	// quietTime is longer than any timer of the loop under those.
+	quietTime = 8 * time.Second
+)
+
+// settle ends the faults. First the services must come to rest as they are wanted. Then they are
+// removed, which leaves room for any task: all runs must end, and nothing else stay in the store.
+func (w *world) settle() {
+	w.stormy = false
+	w.log("the storm is over")
+	w.awaitRest(Settles, quietTime, func() string {
+		for _, m := range w.machines {
+			if w.referee.stateOf(m.name) == "paused" {
+				w.setNodeState(m, "up")
+			}
+		}
+		return cmp.Or(w.absentee(), w.misplaced())
+	})
+	w.awaitRest(Settles, 0, func() string {
+		for _, m := range w.machines {
+			if w.referee.stateOf(m.name) != "up" {
+				w.setNodeState(m, "up")
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(w.referee.services)) {
+			w.removeService(name)
+		}
+		return w.unfinished()
+	})
+	w.awaitRest(Bounded, 0, w.leftover)
+	w.checkResults()
+}
+
+// awaitRest waits until nothing is amiss, and nothing has been stored for a time.
+func (w *world) awaitRest(g Guarantee, quiet time.Duration, amiss func() string) {
+	for deadline := w.elapsed + settleTime; w.breach == nil; {
+		why := amiss()
+		if why == "" && w.elapsed-w.store.written >= quiet {
+			return
+		}
+		if w.elapsed > deadline {
+			w.fail(g, "%s after the last fault, %s", settleTime, cmp.Or(why, "the store is still being written to"))
+		}
+		next := w.outside.after(time.Second, func() {})
+		w.runUntil(func() bool { return next.do == nil })
+	}
+}
+
+func (w *world) absentee() string {
+	for _, m := range w.machines {
+		if n := w.referee.nodes[m.name]; n == nil || n.Down || n.Quarantined || m.agent == nil || m.agent.stopping {
+			return m.name + " is not back"
+		}
+	}
+	return ""
+}
+
+// misplaced says how the replicas that run differ from those that could and should.
+func (w *world) misplaced() string {
+	if len(w.referee.flights) > 0 {
+		return "steps are running"
+	}
+	running := 0
+	for _, m := range w.machines {
+		for _, p := range m.processes {
+			if p.replica == nil {
+				return p.name + " is running"
+			}
+			if s := w.referee.services[p.replica.Service]; s == nil || s.spec != w.operator.specOf(p.replica) || !p.ready || p.stopping {
+				return fmt.Sprintf("%s on %s is not as its service wants", p.name, m.name)
+			}
+			running++
+		}
+	}
+	if running != len(w.referee.replicas) {
+		return fmt.Sprintf("%d replicas run, and %d are stored", running, len(w.referee.replicas))
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.referee.services)) {
+		s := w.referee.services[name]
+		for index := range s.partitions {
+			if why := w.wanting(s, partition{name, index}); why != "" {
+				return fmt.Sprintf("%s/%d %s", name, index, why)
+			}
+		}
+	}
+	return ""
+}
+
+func (w *world) wanting(s *storedService, key partition) string {
+	processes := w.processesOf(key)
+	free := slices.IndexFunc(w.machines, func(m *machine) bool { return w.couldTake(m, s, key) })
+	switch {
+	case len(processes) > s.wanted:
+		return "has too many replicas"
+	case s.stateful && len(processes) > 0 && !slices.ContainsFunc(processes, func(p *process) bool { return p.replica.Primary }):
+		return "has no primary"
+	case free < 0:
+		return ""
+	case len(processes) < s.wanted:
+		return "lacks a replica that would fit on " + w.machines[free].name
+	}
+	for _, p := range processes {
+		if !w.allows(p.machine, s) {
+			return fmt.Sprintf("may not stay on %s, and would fit on %s", p.machine.name, w.machines[free].name)
+		}
+	}
+	return ""
+}
+
+func (w *world) allows(m *machine, s *storedService) bool {
+	return w.referee.stateOf(m.name) == "up" && (m.ssd || !s.needsSSD)
+}
+
+func (w *world) couldTake(m *machine, s *storedService, key partition) bool {
+	sum := s.load
+	for _, p := range m.processes {
+		other := w.operator.specOf(p.replica)
+		if key == (partition{other.name, p.replica.Partition}) || w.referee.rivals(other.name, s.name) {
+			return false
+		}
+		sum = dispatch.Load{Memory: sum.Memory + other.load.Memory, MilliCPU: sum.MilliCPU + other.load.MilliCPU}
+	}
+	if w.mix.restless {
+		sum.Memory += sum.Memory / 50 // a smoothed load may stay this far above the true one
+	}
+	return w.allows(m, s) && sum.Memory <= m.capacity.Memory && sum.MilliCPU <= m.capacity.MilliCPU
+}
+
+func (w *world) unfinished() string {
+	for _, r := range w.operator.runs {
+		if !r.accepted || !w.referee.runs[r.id].State.Ended() {
+			return "the run " + r.id + " has not ended"
+		}
+	}
+	for _, m := range w.machines {
+		if len(m.processes) > 0 {
+			return m.processes[0].name + " runs on " + m.name
+		}
+	}
+	return ""
+}
+
+// leftover names a key that a cluster with no services should not have. Runs and histories are
+// trimmed by a count that no seed reaches.
+func (w *world) leftover() string {
+	kept := []string{"source", "settings", "grid/settings", "fleet/affinities", "fleet/timeout", "fleet/epoch"}
+	for _, m := range w.machines {
+		kept = append(kept, "fleet/nodes/"+m.name, "grid/agents/"+m.name)
+	}
+	trimmed := []string{"history/", "grid/runs/", "grid/history/"}
+	left := w.store.keys(func(key string) bool {
+		return !slices.Contains(kept, key) && !slices.ContainsFunc(trimmed, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
+	if len(left) > 0 {
+		return left[0] + " is still stored"
+	}
+	return ""
+}
+
+// checkResults sets what a new leader says of each task beside what was stored, and what really happened.
+func (w *world) checkResults() {
+	w.server.crash("server restarted for the last check")
+	checked := false
+	w.insist("status", "of every run", func(_ context.Context, l *Leader) error {
+		for _, r := range w.operator.runs {
+			status, err := l.Grid.Status(r.id)
+			if err != nil {
+				w.fail(NothingLost, "the run %s: %v", r.id, err)
+				return err
+			}
+			w.checkRun(status)
+		}
+		return nil
+	}, func() { checked = true })
+	w.runUntil(func() bool { return checked })
+}
+
+func (w *world) checkRun(status *dispatch.Status) {
+	if w.seen["run "+string(status.State)]++; status.State != w.referee.runs[status.ID].State {
+		w.fail(NothingLost, "the run %s was stored as %s, and is shown as %s", status.ID, w.referee.runs[status.ID].State, status.State)
+	}
+	for _, t := range status.Tasks {
+		id := dispatch.AttemptID{Run: status.ID, Task: t.Name, Index: t.Index, Number: t.Attempts}
+		last := w.referee.attempts[id]
+		stored := last != nil && last.State == dispatch.Succeeded
+		if !t.State.Ended() || stored != (t.State == dispatch.Succeeded) || status.State == dispatch.Succeeded && !stored {
+			w.fail(NothingLost, "%s is shown as %s, in a run that %s", id, t.State, status.State)
+		}
+	}
+}

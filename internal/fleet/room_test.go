@@ -1,0 +1,134 @@
+package fleet
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/api"
+	"github.com/ballast/ballast/internal/control"
+	"github.com/ballast/ballast/plan"
+)
+
+// desk is a fleet whose test makes up the steps and the reports. Each node has four slots.
+type desk struct {
+	*bench
+	revisions map[string]api.Revision
+	sequence  uint64
+}
+
+var fourSlots = api.Machine{Capacity: cluster.Amounts{"slots": 4}}
+
+func newDesk(t *testing.T, nodes ...string) *desk {
+	t.Helper()
+	t.Parallel()
+	s, term := openStore(t)
+	d := &desk{bench: newBench(t, s, term, 1, 0), revisions: map[string]api.Revision{}}
+	for _, name := range nodes {
+		must(0, d.Join(d.now, &api.Join{Name: name, Credential: name, Machine: fourSlots}))
+		d.report(name)
+	}
+	for _, name := range []string{"old", "new"} {
+		d.put(cluster.Service{Name: name, Load: cluster.Amounts{"slots": 3}}, "good")
+	}
+	return d
+}
+
+func (d *desk) add(id uint64, service, node string) {
+	d.Begin(d.now, &control.Entry{ID: id, Step: &plan.Step{Action: plan.Add, Service: service, To: node}})
+}
+
+// report says twice what a node runs, the second time under its latest orders.
+func (d *desk) report(node string, statuses ...api.ReplicaStatus) {
+	for range 2 {
+		d.sequence++
+		report := &api.Report{
+			Session: api.Session{Count: 1, Nonce: "n"}, Sequence: d.sequence, Revision: d.revisions[node],
+			State: &api.AgentState{Machine: fourSlots, Replicas: statuses},
+		}
+		must(d.Report(d.now, node, report))
+		d.Poll(d.now)
+		d.Admit(d.now)
+		d.revisions[node] = must(d.Orders(d.now, node, report)).Revision
+	}
+}
+
+func (d *desk) wantOrdered(node string, want ...uint64) {
+	d.Helper()
+	var got []uint64
+	for _, a := range must(d.Orders(d.now, node, &api.Report{Session: api.Session{Count: 1, Nonce: "n"}})).Assignments {
+		got = append(got, a.ID)
+	}
+	if !slices.Equal(got, want) {
+		d.Fatalf("%s is to run %v, want %v", node, got, want)
+	}
+}
+
+func TestAReplicaWaitsForTheRoomOfOneThatIsStopping(t *testing.T) {
+	d := newDesk(t, "a")
+	d.add(1, "old", "a")
+	d.report("a", api.ReplicaStatus{ID: 1, State: api.Ready})
+	d.Delete("old")
+	d.add(2, "new", "a")
+	for range 2 {
+		d.report("a", api.ReplicaStatus{ID: 1, State: api.Stopping})
+		if d.wantOrdered("a"); d.Departing()["a"]["slots"] != 3 {
+			t.Errorf("what is departing holds %v", d.Departing())
+		}
+		d.takeOver()
+	}
+	d.report("a")
+	d.wantOrdered("a", 2)
+}
+
+func TestAReplicaWaitsForTheRoomOfATaskAndItsStepDoesNotFail(t *testing.T) {
+	d := newDesk(t, "a")
+	d.SetTasks(map[string]cluster.Amounts{"a": {"slots": 2}})
+	d.add(1, "new", "a")
+	d.now = d.now.Add(2 * new(cluster.Process).Patience())
+	d.report("a")
+	d.wantOrdered("a")
+	d.SetTasks(map[string]cluster.Amounts{"a": {"slots": 1}})
+	d.report("a")
+	if d.wantOrdered("a", 1); len(d.flights) != 1 {
+		t.Error("its step has ended")
+	}
+}
+
+func TestANodeThatIsBackStartsNothingUntilItHasStoppedWhatWasReplaced(t *testing.T) {
+	d := newDesk(t, "a")
+	d.report("a", api.ReplicaStatus{ID: 7, State: api.Stopping})
+	d.add(8, "new", "a")
+	d.report("a", api.ReplicaStatus{ID: 7, State: api.Stopping})
+	if d.wantOrdered("a"); d.Fleet.Snapshot().Nodes[0].Incomplete == "" {
+		t.Error("plans and tasks take the node to be empty")
+	}
+	d.report("a")
+	d.wantOrdered("a", 8)
+}
+
+func TestAPrimaryThatKeepsFailingIsOfferedItsReadySecondaries(t *testing.T) {
+	d := newDesk(t, "a", "b", "c")
+	d.put(cluster.Service{Name: "db", Stateful: true, Replicas: 3}, "good")
+	for i, node := range []string{"a", "b", "c"} {
+		d.add(uint64(i+1), "db", node)
+	}
+	d.report("b", api.ReplicaStatus{ID: 2, State: api.Starting})
+	d.report("c", api.ReplicaStatus{ID: 3, State: api.Ready})
+	if d.report("a", api.ReplicaStatus{ID: 1, State: api.Failing, Failures: mostFailures - 1}); len(d.Ailing()) > 0 {
+		t.Error("it was given up too soon")
+	}
+	d.report("a", api.ReplicaStatus{ID: 1, State: api.Failing, Failures: mostFailures})
+	choices := d.Ailing()
+	if len(choices) != 1 || len(choices[0]) != 1 || control.Describe(&choices[0][0]) != "pass the primary of db/0 from a to c" {
+		t.Fatalf("got %+v", choices)
+	}
+	d.Begin(d.now, &control.Entry{ID: 4, Step: &choices[0][0], Live: true})
+	d.now = d.now.Add(time.Second)
+	d.report("a", api.ReplicaStatus{ID: 1, State: api.Failing, Failures: mostFailures})
+	d.report("a", api.ReplicaStatus{ID: 1, State: api.Failing, Failures: mostFailures})
+	if !d.nodes["c"].replicas[3].leads() || len(d.Ailing()) > 0 {
+		t.Error("the role has not passed on")
+	}
+}
