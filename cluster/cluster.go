@@ -1,7 +1,12 @@
 // Package cluster is the model that Ballast answers every question from: nodes, the services
 // placed on them, and the settings that say what a good arrangement is.
 //
-// The zero value of every field but a name is its default.
+// Write a [Cluster] as a literal, [Parse] one cluster file, or merge several sources with a [Builder].
+// Then give it to package plan or failover, neither of which changes it.
+//
+// The zero value of every field but a name is its default. A virtual machine is a [Service] with one
+// [Replica]. Metrics have any names, and their [Amounts] are in plain units such as bytes. A node is
+// unlimited in a metric for which it has no capacity.
 package cluster
 
 // Cluster is a snapshot of nodes and of what runs on them.

@@ -139,6 +139,12 @@ const (
 	RulePreferredNodes   Rule = "preferredNodes" // always soft
 )
 
+// The other rules that a failure can break. Both are always hard.
+const (
+	RuleQuorum         Rule = "quorum"         // a stateful partition keeps its majority, and at least one replica
+	RulePlatformQuorum Rule = "platformQuorum" // the platform keeps the votes that it needs to restart anything
+)
+
 // Rules lists the placement rules that can rule out a node, in the order that explanations apply them.
 func Rules() []Rule {
 	return []Rule{

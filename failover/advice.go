@@ -21,7 +21,7 @@ type prospect struct {
 // advice starts from what no moves can cure, if that is of a piece with the cause of a loss. It ends
 // with a lack of another kind, so that nobody follows it only to find the group still failing.
 func advice(m *rule.Model, loss *survival.Loss, moves prospect) string {
-	if loss.Cause.Rule == RulePlatformQuorum {
+	if loss.Cause.Rule == cluster.RulePlatformQuorum {
 		return "Add a node with a vote, or a quorum device."
 	}
 	text, others := causeAdvice(m, loss, moves.plannable), moves.lacks
@@ -42,7 +42,7 @@ func explains(kind survival.LackKind, fault cluster.Rule) bool {
 	case survival.LackSum, survival.LackSize:
 		return fault == cluster.RuleCapacity
 	case survival.LackReplicas:
-		return fault == RuleQuorum
+		return fault == cluster.RuleQuorum
 	case survival.LackNodes:
 		return fault != cluster.RuleCapacity
 	}
@@ -79,7 +79,7 @@ func causeAdvice(m *rule.Model, loss *survival.Loss, plannable bool) string {
 		return "Add nodes, or open any that are paused or draining."
 	}
 	name := m.Name(m.Partitions[loss.Stranded[0].Partition].First)
-	if loss.Cause.Rule == RuleQuorum {
+	if loss.Cause.Rule == cluster.RuleQuorum {
 		return fmt.Sprintf("Give %s more replicas that run, or spread them wider.", name)
 	}
 	return fmt.Sprintf("Add a node that %s may use, or loosen its rules.", name)

@@ -49,7 +49,7 @@ services:
 
 func TestANamedLossIsNotToldToFreeWhatHasNowhereToGo(t *testing.T) {
 	c := hosts(1, host{memory: 100, vms: vms(50)}, host{memory: 100, vms: vms(60)}, host{memory: 100, vms: vms(70)})
-	report, err := failover.CheckLoss(t.Context(), c, []string{"A", "B"}, failover.Options{})
+	report, err := failover.CheckLoss(t.Context(), c, []string{"A", "B"})
 	const want = "Add at least 80 of memory, or shed as much load; moves among the nodes that are left cannot make up for it."
 	if err != nil || report.Advice != want {
 		t.Errorf("got %+v, %v", report, err)

@@ -1,5 +1,10 @@
 // Package failover proves that a cluster survives the loss of some nodes, or that it does not.
 //
+// [Check] asks about any nodes, as many as the cluster's reserve; [CheckLoss] about named ones; and
+// [CheckDomains] about each fault domain. [Tolerance] finds how many can be lost, and [Headroom] how
+// much more load fits. To survive, every protected replica must be able to restart within all hard
+// rules, with nothing else moving.
+//
 // Every function here works until it has an answer or its context ends. An ended context is no
 // error: what was not decided by then is [Unknown]. The only error is a cluster that is not valid,
 // or a question that does not fit it.
@@ -17,7 +22,7 @@ import (
 
 // Options tune a check. The zero value is the default.
 type Options struct {
-	// Explain adds the working of the classic checks to a report.
+	// Explain adds the working of the classic checks to the report of [Check].
 	Explain bool
 	// Workers is the number of cores to use, or 0 for all. No answer depends on it.
 	Workers int

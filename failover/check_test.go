@@ -224,7 +224,7 @@ func TestEachGroupGetsItsOwnVerdict(t *testing.T) {
 }
 
 func TestDomainsAreLostLevelByLevel(t *testing.T) {
-	report, err := failover.CheckDomains(t.Context(), parse(t, twoPools), failover.Options{})
+	report, err := failover.CheckDomains(t.Context(), parse(t, twoPools))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -243,8 +243,8 @@ func TestDomainsAreLostLevelByLevel(t *testing.T) {
 
 func TestQuestionsThatDoNotFitAreErrors(t *testing.T) {
 	c, opts := parse(t, twoPools), failover.Options{}
-	_, unknownNode := failover.CheckLoss(t.Context(), c, []string{"a4"}, opts)
-	_, noNode := failover.CheckLoss(t.Context(), c, nil, opts)
+	_, unknownNode := failover.CheckLoss(t.Context(), c, []string{"a4"})
+	_, noNode := failover.CheckLoss(t.Context(), c, nil)
 	_, noLoad := failover.Headroom(t.Context(), c, cluster.Amounts{"memory": 0}, "", opts)
 	_, metric := failover.Headroom(t.Context(), c, cluster.Amounts{"memroy": 1}, "", opts)
 	for want, err := range map[string]error{`unknown node "a4"`: unknownNode, "at least one": noNode, "above zero": noLoad, `"memroy"`: metric} {

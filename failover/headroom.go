@@ -136,10 +136,7 @@ func (h *headroom) count(ctx context.Context, report *HeadroomReport, slots []in
 
 // crowd fills the nodes with fewest slots first, which keeps large rooms for large replicas.
 func crowd(slots []int64, count int) (nodes []int32) {
-	order := make([]int32, len(slots))
-	for i := range order {
-		order[i] = int32(i)
-	}
+	order := rule.Numbers(len(slots))
 	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(slots[a], slots[b]) })
 	for _, node := range order {
 		nodes = append(nodes, slices.Repeat([]int32{node}, int(min(slots[node], int64(count-len(nodes)))))...)

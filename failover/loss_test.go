@@ -16,12 +16,12 @@ func TestLossesTogetherAreAsEachAlone(t *testing.T) {
 		for _, node := range c.Nodes {
 			failures = append(failures, []string{node.Name}, []string{c.Nodes[0].Name, node.Name})
 		}
-		together, err := failover.CheckLosses(t.Context(), c, failures, failover.Options{})
+		together, err := failover.CheckLosses(t.Context(), c, failures)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for i, names := range failures {
-			if alone, _ := failover.CheckLoss(t.Context(), c, names, failover.Options{}); !reflect.DeepEqual(alone, together[i]) {
+			if alone, _ := failover.CheckLoss(t.Context(), c, names); !reflect.DeepEqual(alone, together[i]) {
 				t.Fatalf("seed %d:\nalone    %+v\ntogether %+v", seed, alone, together[i])
 			}
 		}
@@ -32,7 +32,7 @@ func TestARestartSaysWhatItAdds(t *testing.T) {
 	c := parse(t, `
 nodes: [{name: a, capacity: {cpu: 9}}, {name: b, capacity: {cpu: 9}}, {name: c, capacity: {cpu: 9}}, {name: d, capacity: {cpu: 9}}]
 services: [{name: db, stateful: true, load: {cpu: 5}, secondaryLoad: {cpu: 1}, placement: [a, b, c]}]`)
-	report, _ := failover.CheckLoss(t.Context(), c, []string{"a"}, failover.Options{})
+	report, _ := failover.CheckLoss(t.Context(), c, []string{"a"})
 	if got := fmt.Sprint(report.Restarts[0].Load, report.Restarts[1].Load); got != "map[cpu:4] map[cpu:1]" {
 		t.Errorf("the promotion and the new secondary add %s", got)
 	}

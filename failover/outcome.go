@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ballast/ballast/internal/rule"
@@ -40,8 +39,7 @@ func counterexample(m *rule.Model, loss *survival.Loss) *Counterexample {
 
 // worst sums outcomes up: it is the first of the worst, with the reasons of all that are unknown.
 func worst(outcomes []Outcome) Outcome {
-	rank := func(o Outcome) int { return slices.Index([]Verdict{Survives, Unknown, Fails}, o.Verdict) }
-	sum := slices.MaxFunc(outcomes, func(a, b Outcome) int { return cmp.Compare(rank(a), rank(b)) })
+	sum := slices.MaxFunc(outcomes, func(a, b Outcome) int { return a.Verdict.Compare(b.Verdict) })
 	sum.Unknown = []string{}
 	seen := map[string]bool{}
 	for _, o := range outcomes {

@@ -145,7 +145,7 @@ func TestRestartPlansHoldInTheTwin(t *testing.T) {
 			continue
 		}
 		failed := sets[int(seed)%len(sets)]
-		got, err := failover.CheckLoss(t.Context(), c, failed, failover.Options{})
+		got, err := failover.CheckLoss(t.Context(), c, failed)
 		if err != nil {
 			t.Fatal(err)
 		}

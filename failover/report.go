@@ -1,8 +1,9 @@
 package failover
 
 import (
+	"slices"
+
 	"github.com/ballast/ballast/cluster"
-	"github.com/ballast/ballast/internal/survival"
 )
 
 // reportVersion is the version of the JSON that a [Report] marshals to.
@@ -17,6 +18,12 @@ const (
 	Unknown  Verdict = "unknown"
 	Fails    Verdict = "fails"
 )
+
+// Compare orders verdicts from best to worst: Survives, Unknown, Fails.
+func (v Verdict) Compare(other Verdict) int {
+	order := []Verdict{Survives, Unknown, Fails}
+	return slices.Index(order, v) - slices.Index(order, other)
+}
 
 // Outcome is a verdict with its reasons. Reasons are clauses, with no capital and no full stop.
 type Outcome struct {
@@ -71,12 +78,6 @@ type Stranded struct {
 	Partition int    `json:"partition"`
 	Reason    string `json:"reason"`
 }
-
-// The causes of a failure that are not placement rules.
-const (
-	RuleQuorum         = survival.RuleQuorum         // a stateful partition loses its majority, or all its replicas
-	RulePlatformQuorum = survival.RulePlatformQuorum // the platform loses the votes to restart anything
-)
 
 // Shortfall is the rule at fault in a failure. For capacity it has the metric that is shortest, and
 // an amount of it that would be enough if it were free in the right places.

@@ -92,7 +92,7 @@ topology: [{services: [web], maxSkew: 1, label: x}, {services: [web], maxSkew: 1
 		t.Fatal(err)
 	}
 	for _, want := range []bool{false, true} {
-		report, err := failover.CheckLoss(t.Context(), c, []string{"lost"}, failover.Options{})
+		report, err := failover.CheckLoss(t.Context(), c, []string{"lost"})
 		if err != nil || report.Verdict == failover.Survives != want {
 			t.Errorf("with %d rules: %+v, %v", len(c.Topology), report, err)
 		}

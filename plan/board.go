@@ -7,41 +7,6 @@ import (
 	"github.com/ballast/ballast/internal/rule"
 )
 
-// change takes one replica from one spot to another.
-type change struct {
-	replica  int32
-	from, to rule.Spot
-}
-
-// op is a step in the model's terms. For a swap, the change is the promotion.
-type op struct {
-	change
-	phase  Phase
-	action Action
-	// demoted is the other half of a swap.
-	demoted change
-	// detour is set for a move to a spare node, which the replica will leave again.
-	detour bool
-}
-
-func (o op) changes() []change {
-	if o.action == Swap {
-		return []change{o.demoted, o.change}
-	}
-	return []change{o.change}
-}
-
-// ends returns the nodes that the step goes from and to.
-func (o op) ends() (from, to int32) {
-	if o.action == Swap {
-		return o.demoted.from.Node, o.to.Node
-	}
-	return o.from.Node, o.to.Node
-}
-
-// stride is one op, or several that must share a wave because their services are kept together.
-type stride []op
-
 // board is a layout with its loads, on which steps are tried one after another.
 type board struct {
 	*rule.Model
@@ -154,23 +119,6 @@ func limitsOf(m *rule.Model, phase Phase) []int64 {
 	return nil
 }
 
-// gain is the load that a change brings to its target while it is under way, and loss what it
-// frees on its source once it is done.
-func (c change) gain(m *rule.Model) []int64 { return surplus(m, c.replica, c.to, c.from) }
-func (c change) loss(m *rule.Model) []int64 { return surplus(m, c.replica, c.from, c.to) }
-
-func surplus(m *rule.Model, replica int32, at, other rule.Spot) []int64 {
-	load := m.LoadOf(replica, at.Primary)
-	if at.Node != other.Node {
-		return load
-	}
-	extra := slices.Clone(load)
-	for metric, amount := range m.LoadOf(replica, other.Primary) {
-		extra[metric] = max(extra[metric]-amount, 0)
-	}
-	return extra
-}
-
 // can reports whether some ops may be taken now, in one wave.
 func (b *board) can(ops ...op) bool {
 	for _, o := range ops {
@@ -265,35 +213,6 @@ func (b *board) running() []int64 {
 	loads := slices.Clone(b.loads)
 	rule.Add(loads, b.stopped, -1)
 	return loads
-}
-
-// census sums up the running replicas in the ways that the score needs.
-type census struct {
-	homeless []float64 // by metric: the load that is absent
-	squares  []float64 // a row for each node: the sum of the squares of its replicas' loads
-	anchored []int64   // a row for each node: the load that balancing cannot take off it
-}
-
-func (b *board) census() census {
-	c := census{make([]float64, len(b.Metrics)), make([]float64, len(b.loads)), make([]int64, len(b.loads))}
-	for i, at := range b.layout {
-		replica := int32(i)
-		load, absent := b.LoadOf(replica, at.Primary), b.absent(replica)
-		if b.Service(replica).Stopped || !absent && at.Node == rule.Nowhere {
-			continue
-		}
-		for metric, amount := range load {
-			if absent {
-				c.homeless[metric] += float64(amount)
-			} else {
-				c.squares[int(at.Node)*len(load)+metric] += float64(amount) * float64(amount)
-			}
-		}
-		if !absent && !balanceable(b.Service(replica)) {
-			rule.Add(b.Row(c.anchored, at.Node), load, 1)
-		}
-	}
-	return c
 }
 
 // rooted reports whether a service's replicas stay on their nodes for as long as those run.

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -59,18 +58,21 @@ func (o opening) spreads(nodes []NodeLoads) []Spread {
 // cautions warns of what the plan could not take into account.
 func (p *planner) cautions() []string {
 	var waiting, atRisk []string
-	var incomplete, unmodelled tally
+	var found words.Reasons
 	for _, node := range p.Cluster.Nodes {
-		incomplete.add(node.Incomplete, node.Name)
+		if node.Incomplete != "" {
+			found.Add(node.Name, "not balanced and given no replicas ("+node.Incomplete+")")
+		}
 	}
 	for i := range p.Cluster.Services {
-		unmodelled.add(strings.Join(p.Cluster.Services[i].Unmodelled, "; "), p.Cluster.Services[i].Name)
+		if s := &p.Cluster.Services[i]; len(s.Unmodelled) > 0 {
+			found.Add(s.Name, "never moved, for a rule that Ballast cannot model ("+strings.Join(s.Unmodelled, "; ")+")")
+		}
 	}
-	warnings := slices.Concat(
-		p.Cluster.Caveats,
-		incomplete.lines("not balanced and given no replicas (%s): %s"),
-		unmodelled.lines("never moved, for a rule that Ballast cannot model (%s): %s"),
-	)
+	warnings := slices.Clone(p.Cluster.Caveats)
+	for _, reason := range found.Order {
+		warnings = append(warnings, reason+": "+strings.Join(found.Names[reason], ", "))
+	}
 	for i, at := range p.layout {
 		if replica := int32(i); at.Node != rule.Nowhere && !p.Live(at.Node) && !p.absent(replica) {
 			waiting = append(waiting, p.Name(replica))
@@ -96,49 +98,22 @@ func (p *planner) miscounts() []string {
 		surplus  = "surplus replicas are left"
 		unsuited = "meant for every eligible node, but there is none"
 	)
-	var found tally
+	var found words.Reasons
 	for i := range p.Partitions {
 		partition := &p.Partitions[i]
 		service := &p.Cluster.Services[partition.Service]
 		switch {
 		case service.Replicas == cluster.OnEveryNode && partition.Want == 0 && partition.Index == 0:
-			found.add(unsuited, service.Name)
+			found.Add(service.Name, unsuited)
 		case p.surplus(partition) > 0:
-			found.add(surplus, p.Name(partition.First))
+			found.Add(p.Name(partition.First), surplus)
 		}
 	}
 	var warnings []string
-	for _, cause := range found.causes {
-		warnings = append(warnings, cause+": "+words.List(found.names[cause]))
+	for _, cause := range found.Order {
+		warnings = append(warnings, cause+": "+words.List(found.Names[cause]))
 	}
 	return warnings
-}
-
-// tally gathers names under their causes, so that a cause is given once however many share it.
-type tally struct {
-	causes []string
-	names  map[string][]string
-}
-
-func (t *tally) add(cause, name string) {
-	if cause == "" {
-		return
-	}
-	if t.names == nil {
-		t.names = map[string][]string{}
-	}
-	if t.names[cause] == nil {
-		t.causes = append(t.causes, cause)
-	}
-	t.names[cause] = append(t.names[cause], name)
-}
-
-func (t *tally) lines(format string) []string {
-	lines := make([]string, len(t.causes))
-	for i, cause := range t.causes {
-		lines[i] = fmt.Sprintf(format, cause, strings.Join(t.names[cause], ", "))
-	}
-	return lines
 }
 
 // lostPartitions warns of the stateful partitions that have no running replica to copy from.

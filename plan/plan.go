@@ -1,7 +1,13 @@
 // Package plan decides where replicas should run, and orders the changes into safe waves.
 //
-// [Make] places what is missing, repairs broken rules, restores the failover reserve and balances.
-// [Replay] checks steps against a cluster, and has checked every plan that Make returns.
+// [Make] places what is missing, repairs broken rules, restores the failover reserve and balances. It
+// carries nothing out. Run the steps of each wave, at once if you like, and start the next wave when
+// all have finished. What no step can put right is not an error: see [Plan.OK].
+//
+// [Replay] checks steps against a cluster, and has checked every plan that Make returns. Call it
+// again if the cluster may have changed since.
+//
+// The same cluster and options give the same plan on any machine, unless the context ends first.
 package plan
 
 import (
@@ -11,7 +17,6 @@ import (
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/rule"
-	"github.com/ballast/ballast/internal/search"
 )
 
 // Options tune one run of the planner.
@@ -32,9 +37,9 @@ type Options struct {
 
 	// Phases, if set, are the only ones to run. Triggers are judged regardless.
 	Phases []Phase
-	// Resting, if set, names the partitions that balancing must leave alone.
+	// Resting, if set, reports the partitions that balancing must leave alone.
 	Resting func(service string, partition int) bool
-	// Balancing, if set, names the node types that may be balanced. The type is empty unless the
+	// Balancing, if set, reports the node types that may be balanced. The type is empty unless the
 	// cluster is balanced per node type.
 	Balancing func(nodeType string) bool
 }
@@ -48,6 +53,7 @@ func (o *Options) balances(nodeType string) bool {
 // Progress is how far planning has come.
 type Progress struct {
 	Phase Phase
+	// Steps counts those found so far. The plan may end up with fewer.
 	Steps int
 }
 
@@ -55,7 +61,7 @@ type Progress struct {
 const mostRounds = 12
 
 // Make plans for a cluster, which it does not change. When the context ends, it returns the best
-// plan so far.
+// plan so far. It fails only for a cluster or options that are not valid.
 //
 // One phase can open the way for an earlier one, so Make repeats them on their own result until
 // they find nothing. Planning again on [Plan.After] therefore gives no steps.
@@ -110,35 +116,4 @@ type opening struct {
 	balancing
 	loads []int64
 	risk  risk
-}
-
-// newPlanner starts a round, after earlier ones have taken some steps.
-func newPlanner(ctx context.Context, m *rule.Model, opts Options, taken int) *planner {
-	p := &planner{board: newBoard(m), pools: newPools(m), reserve: newReserve(ctx, m), opts: opts, taken: taken, budget: search.Unlimited}
-	p.profiles = newProfiles(p.pools)
-	if opts.MaxMoves != nil {
-		p.budget = int64(*opts.MaxMoves - taken)
-	}
-	return p
-}
-
-// report tells of progress, with some steps that a search has yet to add to the script.
-func (p *planner) report(phase Phase, steps int) {
-	if p.opts.Progress != nil {
-		p.opts.Progress(Progress{phase, p.taken + len(p.script) + steps})
-	}
-}
-
-func (p *planner) run(ctx context.Context) balancing {
-	for _, phase := range []struct {
-		name Phase
-		run  func(context.Context)
-	}{{PhasePlace, p.place}, {PhaseRepair, p.repair}, {PhaseFailover, p.restore}} {
-		if p.opts.runs(phase.name) && p.budget > 0 && ctx.Err() == nil {
-			p.report(phase.name, 0)
-			phase.run(ctx)
-		}
-	}
-	p.report(PhaseBalance, 0)
-	return p.balance(ctx)
 }

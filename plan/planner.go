@@ -119,37 +119,33 @@ func (p *planner) adopt(phase Phase, s *search.State) {
 	}
 }
 
-// polish anneals a search that is small enough, and keeps the outcome if it passes a test and can
-// be carried out.
-func (p *planner) polish(ctx context.Context, phase Phase, s *search.State, passes func() bool) {
-	movable := int64(len(s.List))
-	for _, list := range s.List {
-		if list == search.Fixed {
-			movable--
-		}
+// newPlanner starts a round, after earlier ones have taken some steps.
+func newPlanner(ctx context.Context, m *rule.Model, opts Options, taken int) *planner {
+	p := &planner{board: newBoard(m), pools: newPools(m), reserve: newReserve(ctx, m), opts: opts, taken: taken, budget: search.Unlimited}
+	p.profiles = newProfiles(p.pools)
+	if opts.MaxMoves != nil {
+		p.budget = int64(*opts.MaxMoves - taken)
 	}
-	if movable > mostPolished {
-		return
-	}
-	mark := s.Mark()
-	choices := float64(movable) * float64(s.Bins)
-	steps := choices * stepsPerChoice
-	if phase == PhaseBalance {
-		// Many arrangements come close to the most even one, and ever more of them with size.
-		steps = max(steps, 2*choices*choices*choices)
-	}
-	s.Improve(ctx, search.Effort{Steps: int64(min(steps, mostPolishSteps))})
-	if s.Mark() > mark && (!passes() || !p.reachable(phase, s)) {
-		s.Rewind(mark)
+	return p
+}
+
+// report tells of progress, with some steps that a search has yet to add to the script.
+func (p *planner) report(phase Phase, steps int) {
+	if p.opts.Progress != nil {
+		p.opts.Progress(Progress{phase, p.taken + len(p.script) + steps})
 	}
 }
 
-const (
-	// mostPolished is the number of movable replicas past which a short anneal finds nothing that
-	// the descent did not.
-	mostPolished = 3000
-	// stepsPerChoice is how often an anneal tries each replica on each node, on average.
-	stepsPerChoice = 500
-	// mostPolishSteps keeps an anneal to a few hundredths of a second.
-	mostPolishSteps = 300_000
-)
+func (p *planner) run(ctx context.Context) balancing {
+	for _, phase := range []struct {
+		name Phase
+		run  func(context.Context)
+	}{{PhasePlace, p.place}, {PhaseRepair, p.repair}, {PhaseFailover, p.restore}} {
+		if p.opts.runs(phase.name) && p.budget > 0 && ctx.Err() == nil {
+			p.report(phase.name, 0)
+			phase.run(ctx)
+		}
+	}
+	p.report(PhaseBalance, 0)
+	return p.balance(ctx)
+}

@@ -8,7 +8,7 @@ import (
 	"github.com/ballast/ballast/internal/rule"
 )
 
-// none marks a node that is in no pool for a metric.
+// none stands for no pool, part, replica or group.
 const none = -1
 
 // pool is one metric among the nodes that could exchange its load, directly or through others.
@@ -106,7 +106,7 @@ func (p *pools) typeOf(node int32) string {
 // divide makes the pools of one metric.
 func (p *pools) divide(metric int, usages []usage, weight float64) {
 	nodes := len(p.Cluster.Nodes)
-	linked, counted := newPartitioning(nodes), make([]bool, nodes)
+	linked, counted := rule.NewForest(nodes), make([]bool, nodes)
 	for _, spans := range []bool{false, true} {
 		taken := slices.Clone(counted)
 		for _, u := range usages {
@@ -117,7 +117,7 @@ func (p *pools) divide(metric int, usages []usage, weight float64) {
 			for _, node := range homes(&p.Classes[u.class]) {
 				if !taken[node] && p.Row(p.Usable, node)[metric] > 0 {
 					counted[node] = true
-					linked.joinFirst(first, p.typeOf(node), node)
+					joinFirst(linked, first, p.typeOf(node), node)
 				}
 			}
 		}
@@ -131,10 +131,10 @@ func (p *pools) divide(metric int, usages []usage, weight float64) {
 		if !counted[node] {
 			continue
 		}
-		i, known := byRoot[linked.find(node)]
+		i, known := byRoot[linked.Root(node)]
 		if !known {
 			i = int32(len(p.all))
-			byRoot[linked.find(node)] = i
+			byRoot[linked.Root(node)] = i
 			p.all = append(p.all, pool{metric: metric, nodeType: p.typeOf(node), relative: !settings.Absolute, weight: weight, settings: settings})
 		}
 		p.all[i].nodes = append(p.all[i].nodes, node)
@@ -145,12 +145,12 @@ func (p *pools) divide(metric int, usages []usage, weight float64) {
 
 // relate gives one part to the pools that a service, or an affinity, has a stake in.
 func (p *pools) relate(usages []usage, named map[string]usage) {
-	parts := newPartitioning(len(p.all))
+	parts := rule.NewForest(len(p.all))
 	tie := func(u usage, first map[string]int32) {
 		for _, node := range homes(&p.Classes[u.class]) {
 			for metric, i := range p.on(node) {
 				if i != none && u.uses(metric) && !u.spans {
-					parts.joinFirst(first, p.typeOf(node), i)
+					joinFirst(parts, first, p.typeOf(node), i)
 				}
 			}
 		}
@@ -168,7 +168,7 @@ func (p *pools) relate(usages []usage, named map[string]usage) {
 		}
 	}
 	for i := range p.all {
-		p.all[i].part = parts.find(int32(i))
+		p.all[i].part = parts.Root(int32(i))
 	}
 }
 
@@ -208,32 +208,11 @@ func (p *pools) name(i int) string {
 	return ""
 }
 
-// partitioning is a union-find structure. The root of a set is its least member.
-type partitioning []int32
-
-func newPartitioning(n int) partitioning {
-	parent := make(partitioning, n)
-	for i := range parent {
-		parent[i] = int32(i)
-	}
-	return parent
-}
-
-func (p partitioning) find(i int32) int32 {
-	for p[i] != i {
-		p[i] = p[p[i]]
-		i = p[i]
-	}
-	return i
-}
-
 // joinFirst puts a member in one set with the first that was seen under its key.
-func (p partitioning) joinFirst(first map[string]int32, key string, member int32) {
-	other, seen := first[key]
-	if !seen {
+func joinFirst(sets rule.Forest, first map[string]int32, key string, member int32) {
+	if other, seen := first[key]; seen {
+		sets.Join(member, other)
+	} else {
 		first[key] = member
-		return
 	}
-	a, b := p.find(member), p.find(other)
-	p[max(a, b)] = min(a, b)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +11,7 @@ import (
 	"github.com/ballast/ballast/dispatch"
 	"github.com/ballast/ballast/internal/api"
 	"github.com/ballast/ballast/internal/render"
-	"github.com/ballast/ballast/internal/task"
+	"github.com/ballast/ballast/internal/words"
 )
 
 func newRunsCommand(p Process) *cobra.Command {
@@ -36,7 +35,7 @@ func (s *session) showRun(status *dispatch.Status) error {
 	var hints []string
 	for _, t := range status.Tasks {
 		if t.State == dispatch.Failed && t.Attempts > 0 {
-			hint := fmt.Sprintf("For its output: ballast logs %s %s", status.ID, quoteForShell(t.Name))
+			hint := fmt.Sprintf("For its output: ballast logs %s %s", status.ID, words.ShellWord(t.Name))
 			if t.Index > 0 {
 				hint += fmt.Sprintf(" --index %d", t.Index)
 			}
@@ -48,13 +47,6 @@ func (s *session) showRun(status *dispatch.Status) error {
 		hints = append(hints, "To run only what did not succeed: ballast resume "+status.ID)
 	}
 	return s.printRun(s.Process, status, hints...)
-}
-
-func quoteForShell(word string) string {
-	if task.CheckRunID(word) == nil {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func newQueueCommand(p Process) *cobra.Command {

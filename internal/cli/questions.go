@@ -75,7 +75,7 @@ func askTolerance(ctx context.Context, c *cluster.Cluster) (answer, error) {
 }
 
 func askDomains(ctx context.Context, c *cluster.Cluster) (answer, error) {
-	report, err := failover.CheckDomains(ctx, c, failover.Options{})
+	report, err := failover.CheckDomains(ctx, c)
 	if err != nil {
 		return answer{}, err
 	}
@@ -92,7 +92,7 @@ func (o *checkOptions) askLoss(ctx context.Context, c *cluster.Cluster) (answer,
 			return answer{}, fmt.Errorf("--lose: %w", err)
 		}
 	}
-	report, err := failover.CheckLoss(ctx, c, o.lose, failover.Options{})
+	report, err := failover.CheckLoss(ctx, c, o.lose)
 	if err != nil {
 		return answer{}, err
 	}

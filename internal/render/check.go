@@ -168,13 +168,13 @@ func (p *page) fatal(example *failover.Counterexample) string {
 func (p *page) details(o *failover.Outcome) {
 	if example := o.Counterexample; example != nil && len(example.Stranded) > 0 {
 		p.heading("Stranded")
-		var why reasons
+		var why words.Reasons
 		for _, s := range example.Stranded {
-			why.add(p.replicaName(s.Service, s.Partition), s.Reason)
+			why.Add(p.replicaName(s.Service, s.Partition), s.Reason)
 		}
 		p.reasons(&why)
 	}
-	if len(o.Unknown) > rank(o.Verdict == failover.Unknown) {
+	if len(o.Unknown) > oneIf(o.Verdict == failover.Unknown) {
 		p.heading("In the way of a proof")
 		p.bullets(o.Unknown, "reason")
 	}
@@ -205,18 +205,13 @@ func (p *page) gist(o *failover.Outcome) string {
 	return "the restart order may matter"
 }
 
-func worstFirst(a, b failover.Verdict) int {
-	order := []failover.Verdict{failover.Fails, failover.Unknown, failover.Survives}
-	return slices.Index(order, a) - slices.Index(order, b)
-}
-
 // mostOutcomes is how many groups or domains are listed, the worst first.
 const mostOutcomes = 20
 
 func (p *page) checkedGroups(groups []failover.Group) {
 	p.heading("Groups", faint.of("(nodes that share no workload with the others)"))
 	groups = slices.Clone(groups)
-	slices.SortStableFunc(groups, func(a, b failover.Group) int { return worstFirst(a.Verdict, b.Verdict) })
+	slices.SortStableFunc(groups, func(a, b failover.Group) int { return b.Verdict.Compare(a.Verdict) })
 	shown, left := first(p, groups, mostOutcomes)
 	t := table{align: "llr"}
 	for i := range shown {
@@ -233,9 +228,9 @@ func (p *page) uncovered(services []failover.Uncovered) {
 		return
 	}
 	p.heading("Not covered", faint.of("("+words.Count(len(services), "service")+")"))
-	var why reasons
+	var why words.Reasons
 	for _, u := range services {
-		why.add(u.Service, u.Reason)
+		why.Add(u.Service, u.Reason)
 	}
 	p.reasons(&why)
 }
@@ -245,9 +240,9 @@ func (p *page) degraded(partitions []failover.Degraded, title string) {
 		return
 	}
 	p.heading(title)
-	var why reasons
+	var why words.Reasons
 	for _, d := range partitions {
-		why.add(p.replicaName(d.Service, d.Partition), fmt.Sprintf("%d of %s; %s", d.Replicas, words.Count(d.Wanted, "replica"), d.Reason))
+		why.Add(p.replicaName(d.Service, d.Partition), fmt.Sprintf("%d of %s; %s", d.Replicas, words.Count(d.Wanted, "replica"), d.Reason))
 	}
 	p.reasons(&why)
 }

@@ -24,7 +24,7 @@ func Runs(s Screen, runs []dispatch.Summary, now time.Time) error {
 	t.header("run", "state", "submitted", "time", "tasks")
 	for _, r := range shown {
 		t.add(plain.of(r.ID), stateOf(r.State), plain.of(r.Submitted.Local().Format(time.DateTime)),
-			plain.of(lasting(cmp.Or(r.Ended, now).Sub(r.Began))), plain.of(tally(r.Counts)))
+			plain.of(Lasting(cmp.Or(r.Ended, now).Sub(r.Began))), plain.of(Tally(r.Counts)))
 	}
 	p.table(&t)
 	p.more(2, left, "run")
@@ -61,7 +61,7 @@ func Cancelled(s Screen, r *dispatch.Summary) error {
 // Resumed says how a run stands that has been resumed.
 func Resumed(s Screen, r *dispatch.Summary) error {
 	p := newPage(s, nil)
-	p.say(0, plain.f("Run %s is resumed: %s.", r.ID, tally(r.Counts)))
+	p.say(0, plain.f("Run %s is resumed: %s.", r.ID, Tally(r.Counts)))
 	return p.flush()
 }
 
@@ -79,7 +79,7 @@ func Queue(s Screen, q *api.Queue) error {
 	for _, w := range q.Waiting {
 		left -= w.Count
 		t.add(plain.of(w.Run), plain.of(w.Task), plain.of(words.Number(w.Count)), plain.of(w.ServiceLevel), plain.of(words.Number(w.Priority)),
-			plain.of(lasting(q.Now.Sub(w.Since))), plain.of(w.Reason))
+			plain.of(Lasting(q.Now.Sub(w.Since))), plain.of(w.Reason))
 	}
 	p.table(&t)
 	p.more(2, left, "task")

@@ -54,7 +54,7 @@ func (p planPage) groups() []*group {
 	for _, g := range groups {
 		slices.SortStableFunc(g.metrics, func(a, b compared) int { return cmp.Compare(b.interest(), a.interest()) })
 	}
-	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(rank(b.changed), rank(a.changed)) })
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(oneIf(b.changed), oneIf(a.changed)) })
 	return groups
 }
 
@@ -67,14 +67,7 @@ func groupTitle(s *plan.Spread) string {
 
 // interest puts metrics that are out of balance first, and among equals, memory.
 func (m compared) interest() int {
-	return 2*rank(m.trigger.Triggered) + rank(m.Metric == cluster.Memory)
-}
-
-func rank(ahead bool) int {
-	if ahead {
-		return 1
-	}
-	return 0
+	return 2*oneIf(m.trigger.Triggered) + oneIf(m.Metric == cluster.Memory)
 }
 
 const (

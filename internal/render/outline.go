@@ -3,7 +3,6 @@ package render
 import (
 	"io"
 	"slices"
-	"time"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/dispatch"
@@ -84,12 +83,6 @@ func Sentence(clause string) string { return neutralise(sentence(clause)) }
 
 // LogText is a task's output without colours or control characters.
 func LogText(output []byte) string { return string(asText("", output)) }
-
-// Lasting rounds a time to what a person cares about.
-func Lasting(d time.Duration) string { return lasting(d) }
-
-// Tally writes the counts of tasks that are not zero.
-func Tally(c dispatch.Counts) string { return tally(c) }
 
 // TaskState is the state of a task or a run in its tone.
 func TaskState(s dispatch.State) Phrase { return stateOf(s).phrase() }

@@ -63,14 +63,14 @@ func (p planPage) conclusion(groups []*group) {
 
 // held is the reason that all fired triggers share for moving nothing.
 func (p planPage) held() string {
-	var why reasons
+	var why words.Reasons
 	for _, t := range p.Triggers {
 		if t.Held != "" {
-			why.add(t.Metric, t.Held)
+			why.Add(t.Metric, t.Held)
 		}
 	}
-	if len(why.order) == 1 {
-		return why.order[0]
+	if len(why.Order) == 1 {
+		return why.Order[0]
 	}
 	return "nothing can be moved to advantage"
 }
@@ -207,31 +207,31 @@ func (p planPage) failover() {
 		verdicts = func(_, after failover.Verdict) string { return string(after) }
 	}
 	look := lookOf(f.After)
-	var byVerdict reasons
+	var byVerdict words.Reasons
 	for _, g := range f.Groups {
-		byVerdict.add(g.Name, verdicts(g.Before, g.After))
+		byVerdict.Add(g.Name, verdicts(g.Before, g.After))
 	}
 	topic := plain.f("Losing %s:", anyNodes(f.Reserve))
-	if len(byVerdict.order) < 2 {
+	if len(byVerdict.Order) < 2 {
 		p.hang(0, look.mark(), topic, look.tone.of(verdicts(f.Before, f.After)+"."))
 		return
 	}
 	p.hang(0, look.mark(), topic)
-	for _, verdict := range byVerdict.order {
-		p.say(2, plain.of(p.some(byVerdict.names[verdict], 3)+":"), plain.of(verdict+"."))
+	for _, verdict := range byVerdict.Order {
+		p.say(2, plain.of(p.some(byVerdict.Names[verdict], 3)+":"), plain.of(verdict+"."))
 	}
 }
 
 func (p planPage) problems() {
 	if len(p.Unplaced) > 0 {
 		p.heading("Unplaced")
-		var why reasons
+		var why words.Reasons
 		for _, u := range p.Unplaced {
 			name := p.replicaName(u.Service, u.Partition)
 			if u.Count > 1 {
 				name += " (" + words.Count(u.Count, "replica") + ")"
 			}
-			why.add(name, u.Reason)
+			why.Add(name, u.Reason)
 		}
 		p.reasons(&why)
 	}

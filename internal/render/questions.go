@@ -44,7 +44,7 @@ func Domains(s Screen, c *cluster.Cluster, r *failover.DomainReport) error {
 	p.verdict(&r.Outcome, question{loss: "any one fault domain", fatal: "the loss of one fault domain can be fatal"})
 	p.heading("Fault domains")
 	domains := slices.Clone(r.Domains)
-	slices.SortStableFunc(domains, func(a, b failover.Domain) int { return worstFirst(a.Verdict, b.Verdict) })
+	slices.SortStableFunc(domains, func(a, b failover.Domain) int { return b.Verdict.Compare(a.Verdict) })
 	shown, left := first(p, domains, mostOutcomes)
 	t := table{align: "llr"}
 	for i := range shown {

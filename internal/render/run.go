@@ -26,8 +26,8 @@ func toneOf(s dispatch.State) tone {
 
 func stateOf(s dispatch.State) span { return toneOf(s).of(string(s)) }
 
-// lasting rounds a time to what a person cares about.
-func lasting(d time.Duration) string {
+// Lasting rounds a time to what a person cares about.
+func Lasting(d time.Duration) string {
 	switch d = max(d, 0); {
 	case d < time.Second:
 		return fmt.Sprintf("%dms", d.Milliseconds())
@@ -37,8 +37,8 @@ func lasting(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-// tally writes the counts that are not zero.
-func tally(c dispatch.Counts) string {
+// Tally writes the counts that are not zero.
+func Tally(c dispatch.Counts) string {
 	var parts []string
 	for _, s := range dispatch.TaskStates() {
 		if n := *c.Of(s); n > 0 {
@@ -107,17 +107,17 @@ func (e *entry) state() span {
 	case len(e.tasks) == 1:
 		return stateOf(e.tasks[0].State)
 	case e.counts.Failed+e.counts.Lost > 0:
-		return bad.of(tally(e.counts))
+		return bad.of(Tally(e.counts))
 	case e.counts.Open() > 0:
-		return plain.of(tally(e.counts))
+		return plain.of(Tally(e.counts))
 	}
-	return toneOf(e.tasks[len(e.tasks)-1].State).of(tally(e.counts))
+	return toneOf(e.tasks[len(e.tasks)-1].State).of(Tally(e.counts))
 }
 
 func (e *entry) row() []span {
 	var took, peak, nodes, retries string
 	if len(e.nodes) > 0 {
-		if took, nodes = lasting(e.last.Sub(e.first)), words.Join(e.nodes); len(e.nodes) > 3 {
+		if took, nodes = Lasting(e.last.Sub(e.first)), words.Join(e.nodes); len(e.nodes) > 3 {
 			nodes = words.Count(len(e.nodes), "node")
 		}
 	}
@@ -127,7 +127,7 @@ func (e *entry) row() []span {
 		peak = words.Bytes(most.Used.Memory)
 	}
 	if e.retries > 0 {
-		retries = words.Number(e.retries) + words.Agree(e.retries, " rerun", " reruns")
+		retries = words.Count(e.retries, "rerun")
 	}
 	return []span{plain.of(e.tasks[0].Name), e.state(), plain.of(took), plain.of(peak), plain.of(nodes), faint.of(retries)}
 }
@@ -135,12 +135,12 @@ func (e *entry) row() []span {
 // Run writes how a run stands, with a row for each entry of its workflow. Hints say what to do next.
 func Run(s Screen, status *dispatch.Status, now time.Time, hints ...string) error {
 	p := newPage(s, nil)
-	took := lasting(cmp.Or(status.Ended, now).Sub(status.Began))
+	took := Lasting(cmp.Or(status.Ended, now).Sub(status.Began))
 	verdict := map[dispatch.State]string{
 		dispatch.Running: "has been running for", dispatch.Succeeded: "succeeded in",
 		dispatch.Failed: "failed after", dispatch.Cancelled: "was cancelled after",
 	}[status.State]
-	p.say(0, toneOf(status.State).f("Run %s %s %s:", status.ID, verdict, took), plain.of(tally(status.Counts)+"."))
+	p.say(0, toneOf(status.State).f("Run %s %s %s:", status.ID, verdict, took), plain.of(Tally(status.Counts)+"."))
 	p.blank()
 
 	entries := entriesOf(status, now)
@@ -157,15 +157,15 @@ func Run(s Screen, status *dispatch.Status, now time.Time, hints ...string) erro
 	p.table(&t)
 	p.more(2, left, "task")
 
-	var why reasons
+	var why words.Reasons
 	for _, e := range entries {
 		for _, task := range e.tasks {
 			if task.Reason != "" && task.State != dispatch.Pending {
-				why.add(TaskLabel(task.Name, task.Index, len(e.tasks) > 1), task.Reason)
+				why.Add(TaskLabel(task.Name, task.Index, len(e.tasks) > 1), task.Reason)
 			}
 		}
 	}
-	if len(why.order) > 0 {
+	if len(why.Order) > 0 {
 		p.blank()
 		p.reasons(&why)
 	}

@@ -46,7 +46,7 @@ func (t *Ticker) Say(label, text string) {
 // Ended writes a line for an attempt that has ended.
 func (t *Ticker) Ended(label string, a *dispatch.Attempt) {
 	t.Clear()
-	detail := "after " + lasting(a.Ended.Sub(a.Started))
+	detail := "after " + Lasting(a.Ended.Sub(a.Started))
 	if a.Number > 1 {
 		detail += fmt.Sprintf(", on attempt %d", a.Number)
 	}
@@ -129,7 +129,7 @@ func (t *Ticker) Draw(run dispatch.Summary, doing []Activity, now time.Time) {
 	filled := cells * done / total
 	lines := [][]span{{
 		accent.of(strings.Repeat("█", filled)), faint.of(strings.Repeat("░", cells-filled)),
-		strong.f(" %s/%s", words.Number(done), words.Number(total)), plain.f("  %s  ", now.Sub(run.Began).Truncate(time.Second)), faint.of(tally(run.Counts)),
+		strong.f(" %s/%s", words.Number(done), words.Number(total)), plain.f("  %s  ", now.Sub(run.Began).Truncate(time.Second)), faint.of(Tally(run.Counts)),
 	}}
 	for i, a := range doing {
 		if i == mostActivities {

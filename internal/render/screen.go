@@ -1,4 +1,4 @@
-// Package render writes plans and verdicts for people to read.
+// Package render writes all that Ballast prints for people to read.
 package render
 
 import (

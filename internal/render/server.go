@@ -25,13 +25,13 @@ type Contact struct {
 // can be copied.
 func Serving(s Screen, c Contact) error {
 	p := newPage(s, nil)
-	command := func(words ...string) { fmt.Fprintln(p.out, "  "+p.paint(accent.of(strings.Join(words, " ")))) }
+	command := func(parts ...string) { fmt.Fprintln(p.out, "  "+p.paint(accent.of(strings.Join(parts, " ")))) }
 	p.say(0, good.of("Ballast is serving"), plain.of("at "+c.URL))
 	p.heading("To use it from this machine:")
 	if c.Pin != "" {
 		command("export", api.EnvPin+"="+c.Pin)
 	}
-	command("export", api.EnvServer+"="+shellWord(c.Local), api.EnvToken+"=$(cat", shellWord(c.AdminToken)+")")
+	command("export", api.EnvServer+"="+words.ShellWord(c.Local), api.EnvToken+"=$(cat", words.ShellWord(c.AdminToken)+")")
 	command("ballast status")
 	p.heading("The dashboard", plain.f("is at %s/ui/ and takes the same token.", c.URL))
 	switch u, err := url.Parse(c.URL); {
@@ -43,20 +43,13 @@ func Serving(s Screen, c Contact) error {
 		p.say(0, plain.of("Other machines can join once it is started with --listen :7420."))
 	default:
 		p.heading("To add a machine,", plain.f("copy %s to it and run:", c.AgentToken))
-		command("ballast agent --server", shellWord(c.URL), "--pin", c.Pin, "--token-file agent.token --data-dir ballast-agent")
+		command("ballast agent --server", words.ShellWord(c.URL), "--pin", c.Pin, "--token-file agent.token --data-dir ballast-agent")
 		if c.Shared {
 			p.say(0, plain.of("List the other servers in --server too, with commas between, or the agent is cut off when this one stops."))
 		}
 	}
 	p.blank()
 	return p.flush()
-}
-
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t'\"$&;|<>()[]*?\\`#!{}") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Changes writes what a request changed, or would have.
@@ -104,7 +97,7 @@ func Drain(s Screen, node string, drain *api.Drain, dryRun bool) error {
 // Drained writes that a drain is over.
 func Drained(s Screen, node string) error {
 	p := newPage(s, nil)
-	p.say(0, good.f("%s is empty.", node), plain.f("It takes no replicas until you run: ballast node enable %s", shellWord(node)))
+	p.say(0, good.f("%s is empty.", node), plain.f("It takes no replicas until you run: ballast node enable %s", words.ShellWord(node)))
 	return p.flush()
 }
 

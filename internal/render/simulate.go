@@ -90,7 +90,7 @@ func (p *page) timeline(moments []*simulate.Moment) {
 func mishaps(steps []*simulate.Moment) string {
 	var failed, reversals int
 	for _, m := range steps {
-		failed, reversals = failed+boolCount(m.Outcome == control.Failed), reversals+boolCount(m.Reversal)
+		failed, reversals = failed+oneIf(m.Outcome == control.Failed), reversals+oneIf(m.Reversal)
 	}
 	var notes []string
 	if failed > 0 {
@@ -133,4 +133,30 @@ func SimulationProgress(s Screen, of time.Duration) func(at time.Duration) {
 			fmt.Fprintln(s.Out, s.paint(faint.f("simulated %s of %s (Ctrl-C stops early)", clockTime(simulate.Seconds(at)), virtualTime(simulate.Seconds(of)))))
 		}
 	}
+}
+
+// modes compares how the tasks of a scenario fare.
+func (p *page) modes(modes []simulate.ModeReport) {
+	if len(modes) == 0 {
+		return
+	}
+	p.heading("Tasks")
+	var problems words.Reasons
+	t := table{align: "lrrr"}
+	t.header("mode", "finished after", "worst wait", "mean wait", "tasks")
+	for _, m := range modes {
+		finished, tasks := plain.of(virtualTime(m.Finished)), Tally(m.Tasks)
+		if m.Tasks.Open() > 0 {
+			finished = doubt.of("not finished")
+		}
+		if m.Preempted > 0 {
+			tasks += "; " + words.Count(m.Preempted, "preemption")
+		}
+		if m.Problem != "" {
+			problems.Add(string(m.Mode), m.Problem)
+		}
+		t.add(plain.of(string(m.Mode)), finished, plain.of(virtualTime(m.WorstWait)), plain.of(virtualTime(m.MeanWait)), plain.of(tasks))
+	}
+	p.table(&t)
+	p.reasons(&problems)
 }

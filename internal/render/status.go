@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -53,7 +54,7 @@ func Status(s Screen, status *api.Status) error {
 func Problems(status *api.Status) []string {
 	var problems []string
 	for _, u := range status.Unplaced {
-		problems = append(problems, plain.f("%s/%d lacks %s: %s", u.Service, u.Partition, words.Count(u.Count, "replica"), u.Reason).text)
+		problems = append(problems, fmt.Sprintf("%s/%d lacks %s: %s", u.Service, u.Partition, words.Count(u.Count, "replica"), u.Reason))
 	}
 	for _, v := range status.Violations {
 		problems = append(problems, v.Reason)
@@ -63,7 +64,7 @@ func Problems(status *api.Status) []string {
 
 func (p *page) statusHeadline(status *api.Status) {
 	f := status.Failover
-	loss := "the loss of any " + words.Agree(f.Reserve, "one node", words.Count(f.Reserve, "node"))
+	loss := "the loss of " + anyNodes(f.Reserve)
 	switch {
 	case f.Verdict == failover.Survives && f.Reserve == 0:
 		p.say(0, good.of("All fits,"), plain.of("and no reserve is asked for."))
@@ -82,13 +83,6 @@ func (p *page) statusHeadline(status *api.Status) {
 		role = "watches " + status.Source + " and " + role
 	}
 	p.say(0, faint.f("The server at %s %s.", status.Leader, role))
-}
-
-func boolCount(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func (p *page) statusNodes(nodes []api.Node) {
@@ -110,7 +104,7 @@ func (p *page) statusNodes(nodes []api.Node) {
 	if len(nodes) > mostStatusRows {
 		nodes = slices.Clone(nodes)
 		slices.SortStableFunc(nodes, func(a, b api.Node) int {
-			return boolCount(a.State == "up" && a.Note == "") - boolCount(b.State == "up" && b.Note == "")
+			return oneIf(a.State == "up" && a.Note == "") - oneIf(b.State == "up" && b.Note == "")
 		})
 	}
 	t := table{align: "llr"}
@@ -141,7 +135,7 @@ func (p *page) statusServices(status *api.Status) {
 		return
 	}
 	services := slices.Clone(status.Services)
-	slices.SortStableFunc(services, func(a, b api.Service) int { return boolCount(a.Ready >= a.Wanted) - boolCount(b.Ready >= b.Wanted) })
+	slices.SortStableFunc(services, func(a, b api.Service) int { return oneIf(a.Ready >= a.Wanted) - oneIf(b.Ready >= b.Wanted) })
 	t := table{align: "lr"}
 	t.header("service", "ready")
 	shown, left := first(p, services, mostStatusRows)

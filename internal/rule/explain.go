@@ -11,15 +11,6 @@ import (
 	"github.com/ballast/ballast/internal/words"
 )
 
-// Name is a replica's service, with its partition if there are several.
-func (m *Model) Name(replica int32) string {
-	service := m.Service(replica)
-	if service.PartitionCount() == 1 {
-		return service.Name
-	}
-	return fmt.Sprintf("%s/%d", service.Name, m.Partition(replica).Index)
-}
-
 // DescribeGroup says what a group rule asks for.
 func (m *Model) DescribeGroup(group int32) string {
 	g := &m.Groups[group]

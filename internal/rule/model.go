@@ -1,5 +1,5 @@
 // Package rule turns a cluster into dense indices and exact integers, and holds each placement
-// rule, written once for all that places, proves or dispatches.
+// rule, written once for the planner, its validator and the proof.
 //
 // A rule is about one node's load (capacity), about where one replica is (a [Site] rule), or about
 // how several replicas stand to each other (a [Group] rule).

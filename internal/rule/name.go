@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -43,4 +44,13 @@ func (m *Model) setsApart(nodes []int32, label, value string) bool {
 		}
 	}
 	return true
+}
+
+// Name is a replica's service, with its partition if there are several.
+func (m *Model) Name(replica int32) string {
+	service := m.Service(replica)
+	if service.PartitionCount() == 1 {
+		return service.Name
+	}
+	return fmt.Sprintf("%s/%d", service.Name, m.Partition(replica).Index)
 }

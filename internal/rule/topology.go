@@ -39,11 +39,9 @@ const (
 // Zoning is one way to divide nodes into domains.
 type Zoning struct {
 	// Of gives each node's domain, or [Nowhere].
-	Of []int32
-	// ByNode is set when no two nodes share a domain.
-	ByNode bool
-	live   []int32 // by domain: its nodes that are not down
-	dead   int     // domains that have none
+	Of   []int32
+	live []int32 // by domain: its nodes that are not down
+	dead int     // domains that have none
 }
 
 type zoningKey struct{ label, over string }
@@ -66,16 +64,14 @@ func (m *Model) addTopologies(partitions map[string][]*Partition) error {
 }
 
 func (m *Model) newZoning(label string, over *cluster.Constraint) *Zoning {
-	z := &Zoning{Of: slices.Repeat([]int32{Nowhere}, len(m.Cluster.Nodes)), ByNode: true}
+	z := &Zoning{Of: slices.Repeat([]int32{Nowhere}, len(m.Cluster.Nodes))}
 	domains := map[string]int32{}
 	for node := range z.Of {
 		value, labelled := m.Cluster.Nodes[node].Label(label)
 		if !labelled || !over.Matches(&m.Cluster.Nodes[node]) {
 			continue
 		}
-		if _, known := domains[value]; known {
-			z.ByNode = false
-		} else {
+		if _, known := domains[value]; !known {
 			domains[value], z.live = int32(len(z.live)), append(z.live, 0)
 		}
 		if z.Of[node] = domains[value]; m.Live(int32(node)) {

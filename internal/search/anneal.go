@@ -40,14 +40,18 @@ const (
 	firm               // it may do neither
 )
 
+// shortestAnneal keeps the anneals of a tiny problem from being all overhead.
+const shortestAnneal = 64 * batchSteps
+
 // run anneals, as often as there is time for, until a clock reaches the end of a round. It leaves
 // the lane at its best assignment.
 func (l *lane) run(r round, scale, end float64, clock func() float64) {
 	items := float64(len(l.ranked))
-	longest := max(patience*items*items*float64(l.Bins), 64*batchSteps)
+	longest := max(patience*items*items*float64(l.Bins), shortestAnneal)
 	for start := clock(); start < end; start = clock() {
 		first := l.steps
 		l.grip = max(r.grip, l.leastGrip)
+		// At its pace so far, the lane may have too few steps left to mend what it would break.
 		if expected := float64(first) / start * (end - start); expected < stepsToOverload*items {
 			l.grip = firm
 		}

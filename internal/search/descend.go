@@ -97,7 +97,7 @@ func (d *descent) sweep(ctx context.Context) {
 	for len(d.queue) > 0 && ctx.Err() == nil {
 		batch = batch[:0]
 		for len(batch) < cap(batch) && len(d.queue) > 0 {
-			batch = append(batch, d.queue.pop())
+			batch = append(batch, heap.Pop(&d.queue).(proposal))
 		}
 		if d.progress != nil {
 			d.progress()
@@ -129,7 +129,7 @@ func (d *descent) consider(p proposal, bar float64) {
 			}
 		}
 	}
-	d.queue.push(p)
+	heap.Push(&d.queue, p)
 }
 
 // current reports whether some shifts start from where their items are.
@@ -235,9 +235,6 @@ type proposals []proposal
 func compareProposals(a, b proposal) int {
 	return cmp.Or(cmp.Compare(a.price, b.price), cmp.Compare(a.bin, b.bin))
 }
-
-func (q *proposals) push(p proposal) { heap.Push(q, p) }
-func (q *proposals) pop() proposal   { return heap.Pop(q).(proposal) }
 
 func (q *proposals) Len() int           { return len(*q) }
 func (q *proposals) Less(i, j int) bool { return compareProposals((*q)[i], (*q)[j]) < 0 }

@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"sync"
 )
@@ -94,7 +95,7 @@ func (s *State) Improve(ctx context.Context, effort Effort) {
 func (e Effort) used(ctx context.Context, l *lane) float64 {
 	switch {
 	case ctx.Err() != nil:
-		return Unlimited
+		return math.Inf(1)
 	case e.Elapsed != nil:
 		return e.Elapsed()
 	}

@@ -79,8 +79,8 @@ func (l *lane) judge(bar float64) bool {
 		return false
 	}
 	price := l.askGoals()
-	if -price > l.dish.hope {
-		l.dish.hope = -price
+	if -price > l.tactic.hope {
+		l.tactic.hope = -price
 	}
 	if l.askRules(price+fine, bar) >= bar {
 		return false

@@ -23,10 +23,11 @@ type lane struct {
 	// kickCredit is the steps that are due to kicks.
 	kickCredit float64
 
-	dish *dish
-	hope float64 // of the batch under way
-	heat float64
-	grip grip
+	// tactic and hope are those of the batch under way.
+	tactic *tactic
+	hope   float64
+	heat   float64
+	grip   grip
 	// leastGrip tightens once the lane has failed to mend an elastic rule in time.
 	leastGrip grip
 

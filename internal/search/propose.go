@@ -10,20 +10,20 @@ const (
 	largestClass = 32
 	// nearestPeers is the least number of items, on either side in size, that count as alike.
 	nearestPeers = 7
-	// hopeKept is what is left of a dish's hope after each batch, so that it follows the search.
+	// hopeKept is what is left of a tactic's hope after each batch, so that it follows the search.
 	hopeKept = 0.98
 	// blindBatches is how seldom a batch is priced without screening, to learn what may be hoped for.
 	blindBatches = 32
 	// batchSteps is the number of moves of one sort in a row, which lets the processor predict them.
 	batchSteps = 32
-	// menuTickets is the resolution of the chances of dishes.
+	// menuTickets is the resolution of the chances of tactics.
 	menuTickets = 1024
 
 	noItem = -1
 )
 
-// dish is a sort of move for a class of items.
-type dish struct {
+// tactic is a sort of move for a class of items.
+type tactic struct {
 	propose func(l *lane, item int32)
 	// items is the class. Without one, the items that are away from home take its place.
 	items []int32
@@ -32,9 +32,9 @@ type dish struct {
 	hope float64
 }
 
-// menu holds each dish's index as often as it should be drawn.
+// menu holds each tactic's index as often as it should be drawn.
 type menu struct {
-	dishes  []dish
+	tactics []tactic
 	tickets []int32
 }
 
@@ -44,8 +44,8 @@ func newMenu(s *State, sz *sizes) menu {
 	add := func(items []int32, share float64) {
 		for _, sort := range sortsFor(s.Problem) {
 			tickets := int(math.Ceil(menuTickets * share * sort.share))
-			m.tickets = append(m.tickets, slices.Repeat([]int32{int32(len(m.dishes))}, tickets)...)
-			m.dishes = append(m.dishes, dish{propose: sort.propose, items: items})
+			m.tickets = append(m.tickets, slices.Repeat([]int32{int32(len(m.tactics))}, tickets)...)
+			m.tactics = append(m.tactics, tactic{propose: sort.propose, items: items})
 		}
 	}
 	bulkOf := func(items []int32) (sum float64) {
@@ -89,21 +89,21 @@ func sortsFor(p *Problem) []sortOfMove {
 	return sorts
 }
 
-// batch tries some moves from one dish.
+// batch tries some moves from one tactic.
 func (l *lane) batch() {
-	l.dish = &l.menu.dishes[l.dice.among(l.menu.tickets)]
-	l.dish.hope *= hopeKept
-	l.hope = l.dish.hope
+	l.tactic = &l.menu.tactics[l.dice.among(l.menu.tickets)]
+	l.tactic.hope *= hopeKept
+	l.hope = l.tactic.hope
 	if l.dice.below(blindBatches) == 0 {
 		l.hope = math.Inf(1)
 	}
 	for range batchSteps {
-		items := l.dish.items
+		items := l.tactic.items
 		if items == nil {
 			items = l.away.list
 		}
 		if len(items) > 0 {
-			l.dish.propose(l, l.dice.among(items))
+			l.tactic.propose(l, l.dice.among(items))
 		}
 	}
 	l.steps += batchSteps

@@ -47,17 +47,16 @@ func (c *Checker) Assess(ctx context.Context, layout rule.Layout) Risk {
 	return risk
 }
 
-// AssessWithin is Assess for a caller that only wants a layout if it is no worse than a limit. It
-// stops as soon as it is worse, and then returns no risk.
-func (c *Checker) AssessWithin(ctx context.Context, layout rule.Layout, limit Risk) (Risk, bool) {
+// Within reports whether a layout's risk is no worse than a limit. It stops as soon as it is worse.
+func (c *Checker) Within(ctx context.Context, layout rule.Layout, limit Risk) bool {
 	c.look(layout)
-	risk, blackout := Risk{Groups: make([]GroupRisk, len(c.groups))}, c.anyBlackout()
+	blackout := c.anyBlackout()
 	for i := range c.groups {
-		if risk.Groups[i] = c.assess(ctx, i, blackout, &limit.Groups[i]); !risk.Groups[i].NoWorseThan(&limit.Groups[i]) {
-			return Risk{}, false
+		if risk := c.assess(ctx, i, blackout, &limit.Groups[i]); !risk.NoWorseThan(&limit.Groups[i]) {
+			return false
 		}
 	}
-	return risk, true
+	return true
 }
 
 // assessment is the risk of a group while it is being measured.

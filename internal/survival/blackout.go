@@ -8,9 +8,6 @@ import (
 	"github.com/ballast/ballast/cluster"
 )
 
-// RulePlatformQuorum is at fault when the platform loses the votes that it needs to restart anything.
-const RulePlatformQuorum cluster.Rule = "platformQuorum"
-
 // blackout returns a loss if the failure of some live nodes stops the whole cluster, in every group
 // and whatever the layout: it leaves no node, or costs the platform its own quorum.
 func (c *Checker) blackout(failed []int32) *Loss {
@@ -24,7 +21,7 @@ func (c *Checker) blackout(failed []int32) *Loss {
 		loss.Cause = Cause{Rule: cluster.RuleNodeState, Text: "no node is left"}
 	case quorum.Spare() < 0:
 		text := fmt.Sprintf("the platform loses its quorum, with %d of the %d votes that it needs", quorum.Cast, quorum.Needed())
-		loss.Cause = Cause{Rule: RulePlatformQuorum, Text: text}
+		loss.Cause = Cause{Rule: cluster.RulePlatformQuorum, Text: text}
 	default:
 		return nil
 	}

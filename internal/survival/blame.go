@@ -10,9 +10,6 @@ import (
 	"github.com/ballast/ballast/internal/rule"
 )
 
-// RuleQuorum is at fault when a stateful partition loses its majority, or all its replicas.
-const RuleQuorum cluster.Rule = "quorum"
-
 // Strand is a replica that cannot restart, or a partition that is lost.
 type Strand struct {
 	Partition int32
@@ -33,7 +30,7 @@ func severity(r cluster.Rule) int {
 	switch r {
 	case cluster.RuleCapacity:
 		return 0
-	case RuleQuorum:
+	case cluster.RuleQuorum:
 		return 2
 	}
 	return 1
@@ -81,9 +78,9 @@ func (b *blamer) doom(d doom) Strand {
 		replica := b.m.Partitions[d.partition].First
 		return b.barred(&task{replica: replica, partition: d.partition})
 	case d.alive == 0:
-		return Strand{d.partition, RuleQuorum, "loses all its replicas, and its state with them"}
+		return Strand{d.partition, cluster.RuleQuorum, "loses all its replicas, and its state with them"}
 	}
-	return Strand{d.partition, RuleQuorum, fmt.Sprintf("loses its majority: %d of %d replicas left", d.alive, d.members())}
+	return Strand{d.partition, cluster.RuleQuorum, fmt.Sprintf("loses its majority: %d of %d replicas left", d.alive, d.members())}
 }
 
 func (b *blamer) miss(m miss) Strand {

@@ -58,7 +58,7 @@ func sumOfLargest(values []int64, n int) (sum int64) {
 func (c *Checker) bound(g *group, anyOrder bool) bound {
 	s := &c.survey
 	s.take(g, anyOrder)
-	b, all := bound{suspects: s.suspects}, count(len(g.live))
+	b, all := bound{suspects: s.suspects}, rule.Numbers(len(g.live))
 	for i := promotions + 1; i < len(g.tiers); i++ {
 		if g.tiers[i].home {
 			s.markCrowdedCells(i)

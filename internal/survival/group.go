@@ -31,56 +31,34 @@ type group struct {
 	tiers []tier
 }
 
-// forest is a union-find structure.
-type forest []int32
-
-func (f forest) root(i int32) int32 {
-	for f[i] != i {
-		f[i] = f[f[i]]
-		i = f[i]
-	}
-	return i
-}
-
-func (f forest) join(a, b int32) { f[f.root(a)] = f.root(b) }
-
 // link joins nodes and, numbered after them, classes.
-func (c *Checker) link() forest {
+func (c *Checker) link() rule.Forest {
 	m, nodes := c.m, int32(len(c.m.Cluster.Nodes))
-	f := forest(count(int(nodes) + len(m.Classes)))
+	f := rule.NewForest(int(nodes) + len(m.Classes))
 	for class := range int32(len(m.Classes)) {
 		for node := range nodes {
 			if m.Classes[class].Allows(rule.Spot{Node: node}) {
-				f.join(node, nodes+class)
+				f.Join(node, nodes+class)
 			}
 		}
 	}
 	for replica, spot := range m.Start {
 		if spot.Node != rule.Nowhere {
-			f.join(spot.Node, nodes+m.Partition(int32(replica)).Class)
+			f.Join(spot.Node, nodes+m.Partition(int32(replica)).Class)
 		}
 	}
 	for _, g := range m.Groups {
 		for i := 1; g.Hard && (g.Affinity != nil || g.Opaque()) && i < len(g.Replicas); i++ {
-			f.join(nodes+m.Partition(g.Replicas[i]).Class, nodes+m.Partition(g.Replicas[0]).Class)
+			f.Join(nodes+m.Partition(g.Replicas[i]).Class, nodes+m.Partition(g.Replicas[0]).Class)
 		}
 		// Even a node that none of its services may use counts for such a spread until it fails.
 		for node := int32(0); g.Hard && g.Topology != nil && g.Topology.IgnoreDown && len(g.Replicas) > 0 && node < nodes; node++ {
 			if g.Topology.Of[node] != rule.Nowhere {
-				f.join(node, nodes+m.Partition(g.Replicas[0]).Class)
+				f.Join(node, nodes+m.Partition(g.Replicas[0]).Class)
 			}
 		}
 	}
 	return f
-}
-
-// count returns the numbers from 0 up to n.
-func count(n int) []int32 {
-	numbers := make([]int32, n)
-	for i := range numbers {
-		numbers[i] = int32(i)
-	}
-	return numbers
 }
 
 // findGroups puts the nodes that no workload may use in one group, and the workloads that may use
@@ -90,7 +68,7 @@ func (c *Checker) findGroups() {
 	m, nodes, f := c.m, int32(len(c.m.Cluster.Nodes)), c.link()
 	used, index := map[int32]bool{}, map[int32]int32{}
 	for class := range int32(len(m.Classes)) {
-		used[f.root(nodes+class)] = true
+		used[f.Root(nodes+class)] = true
 	}
 	groupAt := func(key int32) int32 {
 		if _, known := index[key]; !known {
@@ -101,14 +79,14 @@ func (c *Checker) findGroups() {
 	}
 	c.groupOf, c.placeOf = make([]int32, nodes), make([]int32, nodes)
 	for node := range nodes {
-		key := f.root(node)
+		key := f.Root(node)
 		if !used[key] {
 			key = unused
 		}
 		c.addNode(groupAt(key), node)
 	}
 	for i := range int32(len(m.Partitions)) {
-		at, known := index[f.root(nodes+m.Partitions[i].Class)]
+		at, known := index[f.Root(nodes+m.Partitions[i].Class)]
 		if !known {
 			at = groupAt(homeless)
 		}

@@ -182,8 +182,9 @@ func TestAReusedCheckerAnswersLikeANewOne(t *testing.T) {
 		for range 3 {
 			layout := shuffled(reused, rng)
 			want := New(m, 1).Assess(t.Context(), layout)
-			got, ok := reused.AssessWithin(t.Context(), layout, limit)
-			if ok != want.NoWorseThan(limit) || ok && !reflect.DeepEqual(got, want) {
+			ok := reused.Within(t.Context(), layout, limit)
+			got := reused.Assess(t.Context(), layout)
+			if ok != want.NoWorseThan(limit) || !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d: got %+v, %v, want %+v", seed, got, ok, want)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+
+	"github.com/ballast/ballast/internal/rule"
 )
 
 // A bound takes time in step with the number of tiers, and is tighter with more.
@@ -161,7 +163,7 @@ func (c *Checker) hardestFirst(g *group, tiers []tier) []int32 {
 		}
 		return float64(c.weight(t.size)) / float64(nodes+1)
 	}
-	order := count(len(tiers))
+	order := rule.Numbers(len(tiers))
 	slices.SortStableFunc(order, func(i, j int32) int {
 		switch a, b := &tiers[i], &tiers[j]; {
 		case a.home == b.home:

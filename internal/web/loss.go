@@ -64,7 +64,7 @@ func (s *scene) whatIf(ctx context.Context, failed []string) (*lossView, error) 
 	defer cancel()
 	var reports []*failover.LossReport
 	for i := range s.sides {
-		report, err := failover.CheckLoss(ctx, s.sides[i].Cluster, failed, failover.Options{})
+		report, err := failover.CheckLoss(ctx, s.sides[i].Cluster, failed)
 		if err != nil {
 			return nil, err
 		}

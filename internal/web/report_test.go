@@ -54,7 +54,7 @@ func TestEachNodeShowsItsOwnLoss(t *testing.T) {
 		c := clustertest.Random(seed)
 		parts := partsOf(writeReport(t, checkOf(t.Context(), c)))
 		for i, node := range c.Nodes {
-			want, part := must(failover.CheckLoss(t.Context(), c, []string{node.Name}, failover.Options{})), parts[fmt.Sprint("loss-", i)]
+			want, part := must(failover.CheckLoss(t.Context(), c, []string{node.Name})), parts[fmt.Sprint("loss-", i)]
 			word := map[failover.Verdict]string{failover.Survives: "Survives:", failover.Fails: "Fails:", failover.Unknown: "Unknown:"}[want.Verdict]
 			contains(t, part, "If "+node.Name+" fails", word)
 			if got := strings.Count(part, "<li><bdi>"); got != len(want.Restarts) {

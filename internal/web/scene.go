@@ -90,7 +90,7 @@ func (s *snapshot) explore(ctx context.Context, groups []failover.Group) (*forec
 			failures = slices.AppendSeq(failures, slices.Chunk(s.fullestFirst(g.Nodes), reserve))
 		}
 	}
-	reports, err := failover.CheckLosses(ctx, s.Cluster, failures, failover.Options{})
+	reports, err := failover.CheckLosses(ctx, s.Cluster, failures)
 	if err != nil {
 		return nil, err
 	}

@@ -62,8 +62,7 @@ type checkRow struct {
 func (c *checks) add(report *failover.Report, when string) {
 	const mostGroups = 50
 	groups := slices.DeleteFunc(slices.Clone(report.Groups), func(g failover.Group) bool { return g.Classic == nil })
-	order := []failover.Verdict{failover.Fails, failover.Unknown, failover.Survives}
-	slices.SortStableFunc(groups, func(a, b failover.Group) int { return slices.Index(order, a.Verdict) - slices.Index(order, b.Verdict) })
+	slices.SortStableFunc(groups, func(a, b failover.Group) int { return b.Verdict.Compare(a.Verdict) })
 	groups, left := head(groups, mostGroups)
 	c.Left += left
 	for _, g := range groups {

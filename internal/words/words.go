@@ -3,6 +3,7 @@ package words
 
 import (
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -78,3 +79,30 @@ const mostListed = 8
 
 // List joins as many names as a sentence can bear, and counts the rest.
 func List(names []string) string { return Some(names, mostListed) }
+
+// ShellWord quotes text, if it must be, for a command that people will copy into a shell.
+func ShellWord(text string) string {
+	if regexp.MustCompile(`^[\pL\pN_@%+=:,./-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Reasons gathers names under the reasons that they share, so that each is given once. The zero
+// value is empty.
+type Reasons struct {
+	// Order lists the reasons as they first came.
+	Order []string
+	Names map[string][]string
+}
+
+// Add notes the reason for a name.
+func (r *Reasons) Add(name, reason string) {
+	if r.Names == nil {
+		r.Names = map[string][]string{}
+	}
+	if r.Names[reason] == nil {
+		r.Order = append(r.Order, reason)
+	}
+	r.Names[reason] = append(r.Names[reason], name)
+}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // Entry is an instance in a folder, with the costs that its score is measured by.
@@ -34,7 +36,7 @@ func ReadFolder(folder string) ([]Entry, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	entries, err := readEntries(asText(file), folder)
+	entries, err := readEntries(document.Decode(file), folder)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -20,8 +20,8 @@ type Job struct {
 // What is left to do after the search takes less time than reading did. The margins are for
 // starting the process, and for a busy machine.
 const (
-	leastMargin  = 100 * time.Millisecond
-	marginPerRun = 200
+	leastMargin   = 100 * time.Millisecond
+	marginDivisor = 200 // of the limit
 )
 
 // Run solves an instance and returns the cost of the solution, by the plain checker.
@@ -36,9 +36,9 @@ func (j Job) Run(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	solution, reading := in.Initial, time.Since(start)
-	if span := j.Limit - 2*reading - leastMargin - j.Limit/marginPerRun; span > 0 {
+	if span := j.Limit - 2*reading - leastMargin - j.Limit/marginDivisor; span > 0 {
 		elapsed := func() float64 { return float64(time.Since(start)-reading) / float64(span) }
-		solution = in.Solve(ctx, j.Seed, search.Effort{Elapsed: elapsed})
+		solution = in.solve(ctx, j.Seed, search.Effort{Elapsed: elapsed})
 	}
 	cost, err := in.Cost(solution)
 	if err != nil {
@@ -51,5 +51,5 @@ func (j Job) write(solution []int32) error {
 	if j.Output == "" {
 		return nil
 	}
-	return WriteAssignment(j.Output, solution)
+	return writeAssignment(j.Output, solution)
 }

@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/ballast/ballast/internal/document"
 )
 
 // The limits of size are twice the challenge's own, or more.
@@ -36,7 +35,7 @@ func Read(modelPath, initialPath string) (*Instance, error) {
 		return nil, fmt.Errorf("%s: %w", modelPath, err)
 	}
 	var err error
-	if in.Initial, err = in.ReadAssignment(initialPath); err != nil {
+	if in.Initial, err = in.readAssignment(initialPath); err != nil {
 		return nil, err
 	}
 	if _, err := in.Cost(in.Initial); err != nil {
@@ -45,8 +44,8 @@ func Read(modelPath, initialPath string) (*Instance, error) {
 	return in, nil
 }
 
-// ReadAssignment reads a machine for each process.
-func (in *Instance) ReadAssignment(path string) ([]int32, error) {
+// readAssignment reads a machine for each process.
+func (in *Instance) readAssignment(path string) ([]int32, error) {
 	var assignment []int32
 	err := readFile(path, func(r *reader) {
 		assignment = list(r, "process", len(in.Processes), func() int32 { return r.index("machine", len(in.Machines)) })
@@ -54,8 +53,8 @@ func (in *Instance) ReadAssignment(path string) ([]int32, error) {
 	return assignment, err
 }
 
-// WriteAssignment writes a solution in the challenge's format.
-func WriteAssignment(path string, assignment []int32) error {
+// writeAssignment writes a solution in the challenge's format.
+func writeAssignment(path string, assignment []int32) error {
 	var text []byte
 	for _, machine := range assignment {
 		text = append(strconv.AppendInt(text, int64(machine), 10), ' ')
@@ -129,17 +128,13 @@ type reader struct {
 	err   error
 }
 
-func asText(file io.Reader) io.Reader {
-	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-}
-
 func readFile(path string, parse func(*reader)) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	r := reader{words: bufio.NewScanner(asText(file))}
+	r := reader{words: bufio.NewScanner(document.Decode(file))}
 	r.words.Split(bufio.ScanWords)
 	parse(&r)
 	if r.err == nil && r.words.Scan() {

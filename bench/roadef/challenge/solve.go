@@ -7,8 +7,8 @@ import (
 	"github.com/ballast/ballast/internal/search"
 )
 
-// Solve returns the best assignment that the search finds.
-func (in *Instance) Solve(ctx context.Context, seed uint64, effort search.Effort) []int32 {
+// solve returns the best assignment that the search finds.
+func (in *Instance) solve(ctx context.Context, seed uint64, effort search.Effort) []int32 {
 	problem := in.problem(seed)
 	state := search.NewState(problem, problem.Home)
 	state.Improve(ctx, effort)

@@ -136,7 +136,7 @@ func TestSolveEndsOnAValidCheaperAssignment(t *testing.T) {
 	for seed := range uint64(30) {
 		in := generate(seed)
 		before, _ := in.Cost(in.Initial)
-		if after, err := in.Cost(in.Solve(t.Context(), seed, search.Effort{Steps: 20_000})); err != nil || after >= before {
+		if after, err := in.Cost(in.solve(t.Context(), seed, search.Effort{Steps: 20_000})); err != nil || after >= before {
 			t.Errorf("seed %d: the cost went from %d to %d, %v", seed, before, after, err)
 		}
 	}

@@ -51,36 +51,20 @@ func (p *page) replicaName(service string, partition int) string {
 	return p.partitioned.name(service, partition)
 }
 
-// reasons gathers names by the reason that they share, in the order of first appearance.
-type reasons struct {
-	order []string
-	names map[string][]string
-}
-
-func (r *reasons) add(name, reason string) {
-	if r.names == nil {
-		r.names = map[string][]string{}
-	}
-	if r.names[reason] == nil {
-		r.order = append(r.order, reason)
-	}
-	r.names[reason] = append(r.names[reason], name)
-}
-
 // How much of a list is shown without --all.
 const (
 	mostReasons = 10
 	mostNames   = 6
 )
 
-func (p *page) reasons(r *reasons) {
-	shown, left := first(p, r.order, mostReasons)
+func (p *page) reasons(r *words.Reasons) {
+	shown, left := first(p, r.Order, mostReasons)
 	for _, reason := range shown {
-		p.hang(2, plain.of("•"), plain.of(p.some(r.names[reason], mostNames)+":"), plain.of(reason))
+		p.hang(2, plain.of("•"), plain.of(p.some(r.Names[reason], mostNames)+":"), plain.of(reason))
 	}
 	unnamed := 0
-	for _, reason := range r.order[len(r.order)-left:] {
-		unnamed += len(r.names[reason])
+	for _, reason := range r.Order[len(r.Order)-left:] {
+		unnamed += len(r.Names[reason])
 	}
 	if unnamed > 0 {
 		p.cut(2, words.Number(unnamed)+" more")
@@ -93,4 +77,12 @@ func (p *page) bullets(items []string, noun string) {
 		p.hang(2, plain.of("•"), plain.of(item))
 	}
 	p.more(2, left, noun)
+}
+
+// oneIf counts what holds.
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }
