@@ -24,6 +24,7 @@ type Loop struct {
 	states map[string]cluster.NodeState
 	// types holds the type of each node, if the cluster is balanced per type.
 	types map[string]string
+	zones map[string]zone
 	// pending is what has changed since then.
 	pending   Change
 	refreshed time.Time
@@ -159,12 +160,13 @@ func (l *Loop) flagAll() {
 func (l *Loop) reshape(now time.Time, c *cluster.Cluster) {
 	failed := false
 	states := make(map[string]cluster.NodeState, len(c.Nodes))
-	l.types = map[string]string{}
+	l.types, l.zones = map[string]string{}, map[string]zone{}
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		if c.Settings.BalancePerNodeType {
 			l.types[n.Name] = n.Type
 		}
+		l.zones[n.Name] = zoneOf(n, &c.Settings)
 		was, known := l.states[n.Name]
 		if l.states != nil && (!known || was == cluster.Down) != (n.State == cluster.Down) {
 			l.nodeChanged, failed = now, failed || n.State == cluster.Down
@@ -172,6 +174,7 @@ func (l *Loop) reshape(now time.Time, c *cluster.Cluster) {
 		states[n.Name] = n.State
 	}
 	l.states = states
+	clear(l.tried)
 	// Placements are kept: each is rechecked, and a stream of changes must not starve them.
 	for _, d := range l.duties[1:] {
 		d.agenda = nil

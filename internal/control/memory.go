@@ -30,7 +30,9 @@ type memory struct {
 	moved map[partition]time.Time
 	// left is when balancing last took a partition off a node.
 	left map[seat]time.Time
-	// barred holds until when balancing leaves alone a partition that it would have sent back.
+	// tried is when balancing last took a partition or its role along each route, since nodes or services changed.
+	tried map[route]time.Time
+	// barred holds until when balancing leaves alone a partition that it would have sent round in circles.
 	barred   map[partition]time.Time
 	balanced map[string]time.Time // by node type
 	setbacks map[partition]setback
@@ -44,12 +46,20 @@ type counted struct {
 	at time.Time
 }
 
+type route struct {
+	seat
+	to string
+}
+
+func routeOf(s *plan.Step) route { return route{seat{partitionOf(s), s.From}, s.To} }
+
 type shun struct{ service, node string }
 
 func newMemory() memory {
 	return memory{
 		moved: map[partition]time.Time{}, left: map[seat]time.Time{}, balanced: map[string]time.Time{},
 		setbacks: map[partition]setback{}, shunned: map[shun]time.Time{}, barred: map[partition]time.Time{},
+		tried: map[route]time.Time{},
 	}
 }
 
@@ -78,7 +88,10 @@ func (m *memory) succeeded(e *Entry) {
 	if e.Live {
 		m.moved[p] = e.Ended
 	}
-	if e.Step.Phase == plan.PhaseBalance && e.Step.Action == plan.Move {
+	if e.Step.Phase != plan.PhaseBalance {
+		return
+	}
+	if m.tried[routeOf(e.Step)] = e.Ended; e.Step.Action == plan.Move {
 		m.left[seat{p, e.Step.From}] = e.Ended
 	}
 }
@@ -132,6 +145,7 @@ func (m *memory) expire(now time.Time, pace cluster.Pace) (woken bool) {
 		m.forgot = now
 		maps.DeleteFunc(m.moved, func(_ partition, at time.Time) bool { return now.Sub(at) >= pace.Rest })
 		maps.DeleteFunc(m.left, func(_ seat, at time.Time) bool { return now.Sub(at) >= noReturn })
+		maps.DeleteFunc(m.tried, func(_ route, at time.Time) bool { return now.Sub(at) >= noReturn })
 		maps.DeleteFunc(m.barred, func(_ partition, until time.Time) bool { return !now.Before(until) })
 		maps.DeleteFunc(m.setbacks, func(_ partition, s setback) bool { return now.Sub(s.until) >= shunFactor*pace.Backoff<<mostDoublings })
 	}
@@ -181,12 +195,16 @@ func (m *memory) resting(now time.Time, pace cluster.Pace) map[partition]bool {
 	return resting
 }
 
-// barReturns reports whether a plan to balance undoes a recent move. The partitions for which it
-// does are left out of the next, which finds another way or none.
+// barReturns reports whether a plan to balance undoes a recent move, or repeats a step that another
+// phase must have undone. The partitions for which it does are left out of the next, which finds another way or none.
 func (m *memory) barReturns(now time.Time, steps []plan.Step) (found bool) {
 	for i := range steps {
 		p := partitionOf(&steps[i])
-		if until := m.left[seat{p, steps[i].To}].Add(noReturn); steps[i].Action == plan.Move && now.Before(until) {
+		last := m.tried[routeOf(&steps[i])]
+		if left := m.left[seat{p, steps[i].To}]; steps[i].Action == plan.Move && left.After(last) {
+			last = left
+		}
+		if until := last.Add(noReturn); now.Before(until) {
 			m.barred[p], found = until, true
 		}
 	}

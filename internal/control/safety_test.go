@@ -69,3 +69,42 @@ services: [{name: db, stateful: true, placement: [a, b, c]}]`)
 		t.Error(r.story())
 	}
 }
+
+func TestAReplicaIsNotAddedToADomainThatItsTwinHasYetToLeave(t *testing.T) {
+	r := newRig(t, `
+settings: {reserve: 0, domainSpread: onePerDomain}
+nodes:
+  - {name: a, faultDomain: /left, state: draining}
+  - {name: b, faultDomain: /right}
+  - {name: c, faultDomain: /left, state: paused}
+services: [{name: web, replicas: 1, placement: [a]}]`)
+	r.fate = never
+	r.run(3 * time.Second)
+	r.wantSteps(plan.PhaseRepair, 1)
+	r.setState(cluster.Up, "c")
+	r.edit(Reshaped, func(c *cluster.Cluster) { service(c, "web").Replicas = 2 })
+	r.run(3 * time.Second)
+	r.wantSteps(plan.PhasePlace, 0)
+	r.fate = func(*Entry) (bool, string) { return true, "" }
+	r.run(3 * time.Second)
+	r.wantSteps(plan.PhasePlace, 1)
+}
+
+func TestBalancingDoesNotRepeatAStepThatWasUndone(t *testing.T) {
+	r := newRig(t, `
+settings: {reserve: 0, loop: {rest: 1s}}
+nodes: [{name: a}, {name: b}]
+services:
+  - {name: fixed, moveCost: pinned, load: {cpu: 6}, placement: [a]}
+  - {name: db, stateful: true, load: {cpu: 6}, secondaryLoad: {cpu: 0}, placement: [a, b]}`)
+	undo := func(change Change) {
+		r.edit(change, func(c *cluster.Cluster) { service(c, "db").Placement = []cluster.Replica{{Node: "a"}, {Node: "b"}} })
+		r.run(time.Minute)
+	}
+	r.run(time.Minute)
+	r.wantSteps(plan.PhaseBalance, 1)
+	undo(Reshaped)
+	r.wantSteps(plan.PhaseBalance, 2)
+	undo(Moved)
+	r.wantSteps(plan.PhaseBalance, 2)
+}

@@ -15,9 +15,27 @@ type traffic struct {
 	agendas map[partition][]*agenda
 	// moves counts the running replicas on their way to or from each node.
 	moves map[string]int
-	// leaving holds the nodes that each service is on its way off.
-	leaving map[string][]string
+	// leaving holds the moves of each service's running replicas, any of which may fail and leave it where it is.
+	leaving map[string][]*plan.Step
 	rivals  map[string][]rival
+	zones   map[string]zone
+}
+
+// zone is the widest domains of a node over which replicas must be spread. It has none that is the node's own.
+type zone struct{ fault, upgrade string }
+
+func zoneOf(n *cluster.Node, settings *cluster.Settings) (z zone) {
+	if path := n.FaultPath(); len(path) > 0 && settings.IsHard(cluster.RuleFaultDomains) {
+		z.fault = path[0]
+	}
+	if settings.IsHard(cluster.RuleUpgradeDomains) {
+		z.upgrade = n.UpgradeDomain
+	}
+	return z
+}
+
+func (z zone) overlaps(other zone) bool {
+	return z.fault != "" && z.fault == other.fault || z.upgrade != "" && z.upgrade == other.upgrade
 }
 
 // rival is a service that another is kept from, on its node or in some wider domain.
@@ -26,33 +44,39 @@ type rival struct {
 	byNode  bool
 }
 
-func rivalsIn(c *cluster.Cluster) map[string][]rival {
+func rivalsIn(c *cluster.Cluster, moving map[string]bool) map[string][]rival {
 	rivals := map[string][]rival{}
-	repel := func(some, others []string, byNode bool) {
-		for _, a := range some {
-			for _, b := range others {
-				rivals[a] = append(rivals[a], rival{b, byNode})
+	// Only those that are leaving matter, which keeps this small where a rule names hundreds.
+	repel := func(leavers, others []string, byNode, fromItself bool) {
+		for _, leaver := range leavers {
+			for i := 0; moving[leaver] && i < len(others); i++ {
+				if other := others[i]; other != leaver || fromItself {
+					rivals[other] = append(rivals[other], rival{leaver, byNode})
+				}
 			}
 		}
 	}
 	for i := range c.Affinities {
 		if a := &c.Affinities[i]; a.Apart {
-			repel(a.Services, a.Services, a.By == cluster.ByNode)
+			repel(a.Services, a.Services, a.By == cluster.ByNode, false)
 		}
 	}
 	for i := range c.Topology {
 		t := &c.Topology[i]
-		repel(t.Services, t.Avoid, t.Label == "")
-		repel(t.Avoid, t.Services, t.Label == "")
+		repel(t.Services, t.Avoid, t.Label == "", true)
+		repel(t.Avoid, t.Services, t.Label == "", true)
 	}
 	return rivals
 }
 
 func (l *Loop) traffic() *traffic {
-	t := &traffic{map[seat]bool{}, map[partition][]*agenda{}, map[string]int{}, map[string][]string{}, rivalsIn(l.cluster)}
+	t := &traffic{map[seat]bool{}, map[partition][]*agenda{}, map[string]int{}, map[string][]*plan.Step{}, nil, l.zones}
+	moving := map[string]bool{}
 	for _, f := range l.flights {
 		t.add(f.Step, f.Live, f.agenda)
+		moving[f.Step.Service] = true
 	}
+	t.rivals = rivalsIn(l.cluster, moving)
 	return t
 }
 
@@ -67,7 +91,7 @@ func (t *traffic) add(s *plan.Step, live bool, a *agenda) {
 		}
 	}
 	if live && s.Action == plan.Move {
-		t.leaving[s.Service] = append(t.leaving[s.Service], s.From)
+		t.leaving[s.Service] = append(t.leaving[s.Service], s)
 	}
 	if !slices.Contains(t.agendas[p], a) {
 		t.agendas[p] = append(t.agendas[p], a)
@@ -79,7 +103,7 @@ func (t *traffic) admits(s *plan.Step, live bool, a *agenda, mostMoves int) bool
 	switch {
 	case t.seats[seat{p, s.From}] || t.seats[seat{p, s.To}]:
 		return false
-	case s.Action != plan.Drop && slices.ContainsFunc(t.rivals[s.Service], func(r rival) bool { return r.service != s.Service && t.mayStay(r, s.To) }):
+	case s.Action != plan.Drop && t.rivalMayStay(s):
 		return false
 	case live && s.Action == plan.Move && max(t.moves[s.From], t.moves[s.To]) >= mostMoves:
 		return false
@@ -87,12 +111,17 @@ func (t *traffic) admits(s *plan.Step, live bool, a *agenda, mostMoves int) bool
 		// Its plan took the partition's other flights as done, and they may yet fail.
 		return !slices.ContainsFunc(t.agendas[p], func(other *agenda) bool { return other != a })
 	}
-	return true
+	// A replacement waits for them only if it goes to a domain that one has yet to leave.
+	return !slices.ContainsFunc(t.leaving[s.Service], func(move *plan.Step) bool {
+		return move.Partition == s.Partition && t.zones[move.From].overlaps(t.zones[s.To])
+	})
 }
 
-// mayStay reports whether a rival would be in the way on a node if its move failed.
-func (t *traffic) mayStay(r rival, node string) bool {
-	return slices.ContainsFunc(t.leaving[r.service], func(from string) bool { return !r.byNode || from == node })
+// rivalMayStay reports whether a rival could be in a step's way if its move failed.
+func (t *traffic) rivalMayStay(s *plan.Step) bool {
+	return slices.ContainsFunc(t.rivals[s.Service], func(r rival) bool {
+		return slices.ContainsFunc(t.leaving[r.service], func(move *plan.Step) bool { return !r.byNode || move.From == s.To })
+	})
 }
 
 // holding returns a cluster in which the room that flights have yet to give up is reserved, but for

@@ -40,7 +40,7 @@ type agent struct {
 const usualLease = 15 * time.Second
 
 func (m *machine) startAgent() {
-	if m.agent != nil {
+	if m.agent != nil || m.lost {
 		return
 	}
 	m.disk.starts++
@@ -152,7 +152,7 @@ func (a *agent) measure() *api.Loads {
 	loads := &api.Loads{}
 	for _, r := range a.replicas {
 		if r.process != nil {
-			memory := float64(a.operator.specOf(r.last).load.Memory)
+			memory := float64(a.operator.specOf(r.last).loadAs(r.last.Primary).Memory)
 			if a.strikes(0.1) {
 				memory *= 1 + a.Float64()/2
 			}

@@ -21,6 +21,9 @@ type machine struct {
 	name     string
 	capacity dispatch.Load
 	ssd      bool
+	rack     int
+	// lost is set once it will never be back.
+	lost bool
 	// slowness is how much longer than it should its clock takes over a lease.
 	slowness  float64
 	processes []*process
@@ -40,7 +43,7 @@ type curse struct {
 
 func (w *world) addMachine(i int) {
 	m := &machine{
-		world: w, name: string(rune('a' + i)), ssd: w.chance(0.7), slowness: 1 + w.Float64()/20, cutUntil: map[string]time.Duration{},
+		world: w, name: string(rune('a' + i)), ssd: w.chance(0.7), rack: i % w.mix.racks, slowness: 1 + w.Float64()/20, cutUntil: map[string]time.Duration{},
 		capacity: dispatch.Load{Memory: oneOf[int64](w.dice, 4, 6, 8, 12) * gib, MilliCPU: oneOf[int64](w.dice, 4000, 8000)},
 	}
 	m.wipe()
@@ -50,7 +53,7 @@ func (w *world) addMachine(i int) {
 
 func (m *machine) describe() api.Machine {
 	return api.Machine{
-		Labels: map[string]string{"ssd": fmt.Sprint(m.ssd)}, ByteMetrics: []string{cluster.Memory},
+		FaultDomain: fmt.Sprint("/rack", m.rack), Labels: map[string]string{"ssd": fmt.Sprint(m.ssd)}, ByteMetrics: []string{cluster.Memory},
 		Capacity: cluster.Amounts{cluster.Memory: float64(m.capacity.Memory), api.CPU: float64(m.capacity.MilliCPU) / 1000, "sessions": 1000},
 	}
 }

@@ -21,10 +21,19 @@ type operator struct {
 }
 
 type spec struct {
-	name                 string
-	stateful, needsSSD   bool
-	partitions, replicas int
-	load                 dispatch.Load
+	name                           string
+	stateful, needsSSD, onePerRack bool
+	partitions, replicas           int
+	load                           dispatch.Load
+	// spared is the memory that a secondary does without.
+	spared int64
+}
+
+func (s *spec) loadAs(primary bool) dispatch.Load {
+	if primary {
+		return s.load
+	}
+	return dispatch.Load{Memory: s.load.Memory - s.spared, MilliCPU: s.load.MilliCPU}
 }
 
 type run struct {
@@ -49,7 +58,8 @@ var chores = []func(*world){
 	func(w *world) {
 		w.setNodeState(oneOf(w.dice, w.machines...), oneOf(w.dice, "draining", "draining", "paused", "up", "up"))
 	},
-	(*world).removeNode, (*world).changeSettings, (*world).changeGrid,
+	func(w *world) { w.removeNode(oneOf(w.dice, w.machines...)) },
+	(*world).changeSettings, (*world).changeGrid,
 	(*world).submit, (*world).submit, (*world).submit, (*world).cancel, (*world).resume,
 }
 
@@ -91,7 +101,8 @@ func (w *world) operate() {
 	w.operator.asking = map[string]int{}
 	loop := map[string]string{
 		"loop.nodeTimeout": w.mix.nodeTimeout.String(), "loop.refreshGap": oneOf(w.dice, "100ms", "250ms"), "loop.nodeChangeWait": "2s",
-		"loop.balancingInterval": "3s", "loop.rest": "3s", "loop.backoff": "500ms", "loop.smoothing": "1s", "reserve": oneOf(w.dice, "0", "1"),
+		"loop.balancingInterval": "3s", "loop.rest": "3s", "loop.backoff": "500ms", "loop.smoothing": "1s",
+		"domainSpread": "none", "reserve": oneOf(w.dice, "0", "1"),
 	}
 	if !w.mix.balances {
 		loop["loop.maxMoves"] = "0"
@@ -144,15 +155,21 @@ func (w *world) newSpec(name string) (*spec, string) {
 	if !w.mix.greedy {
 		s.partitions, s.load = 1, dispatch.Load{Memory: min(s.load.Memory, 2*gib), MilliCPU: min(s.load.MilliCPU, 1000)}
 	}
-	if old := w.referee.services[name]; old != nil && w.chance(0.9) {
-		s.stateful, s.partitions, s.load = old.stateful, old.partitions, old.load
+	if s.stateful && w.chance(0.3) {
+		s.spared = s.load.Memory - gib
 	}
-	s.replicas, s.needsSSD = 1+w.IntN(w.mostReplicas()), w.chance(0.15)
+	if old := w.referee.services[name]; old != nil && w.chance(0.9) {
+		s.stateful, s.partitions, s.load, s.spared = old.stateful, old.partitions, old.load, old.spared
+	}
+	s.replicas, s.needsSSD, s.onePerRack = 1+w.IntN(w.mostReplicas()), w.chance(0.15), w.chance(0.5)
 	text := fmt.Sprintf(`{"name": %q, "run": ["v%d"], "partitions": %d, "replicas": %d, "readyTimeout": "3s", "stopGrace": %q, `+
 		`"load": {"memory": "%dGi", "cpu": %d, "sessions": 8}`,
 		name, len(w.operator.specs), s.partitions, s.replicas, oneOf(w.dice, "1s", "4s"), s.load.Memory/gib, s.load.MilliCPU/1000)
 	if s.stateful {
-		text += `, "stateful": true, "secondaryLoad": {"sessions": 1}`
+		text += fmt.Sprintf(`, "stateful": true, "secondaryLoad": {"sessions": 1, "memory": "%dGi"}`, s.loadAs(false).Memory/gib)
+	}
+	if s.onePerRack {
+		text += `, "domainSpread": "onePerDomain"`
 	}
 	if s.needsSSD {
 		text += `, "constraint": "ssd == true"`
@@ -234,8 +251,7 @@ func (w *world) setNodeState(m *machine, state string) {
 	})
 }
 
-func (w *world) removeNode() {
-	m := oneOf(w.dice, w.machines...)
+func (w *world) removeNode(m *machine) {
 	w.try("remove node", m.name, func(_ context.Context, l *Leader) error {
 		_, err := l.RemoveNode(m.name)
 		return err

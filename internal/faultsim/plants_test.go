@@ -33,7 +33,7 @@ var plants = []struct {
 	},
 	{
 		"a step does not wait for a rival to leave", HardRules,
-		"control/traffic.go", "return !r.byNode || from == node", "return false",
+		"control/traffic.go", "return !r.byNode || move.From == s.To", "return false",
 	},
 	{
 		"a grant is passed on before it is given back", OnePrimary,

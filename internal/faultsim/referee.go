@@ -86,25 +86,41 @@ func (r *referee) checkStep(step *plan.Step) {
 	case s.needsSSD && !r.machineNamed(step.To).ssd:
 		broken("its constraint forbids that")
 	}
-	// An operator may have set apart services that were together, and a step may then leave that as bad as it was.
-	twins, rivals := 0, 0
+	if step.Action == plan.Swap {
+		return
+	}
+	// An operator may have brought in a rule that was broken already, and a move may leave that as bad as it was.
+	from := step.From
+	if from != "" && r.nodes[from].Down {
+		from = ""
+	}
+	twins, rivals, rackmates := r.company(step, step.To)
+	_, rivalsBefore, rackmatesBefore := r.company(step, from)
+	switch {
+	case twins > 1:
+		broken("the partition has a replica there")
+	case rivals > rivalsBefore:
+		broken("a service that it is kept apart from is there")
+	case rackmates > rackmatesBefore && r.services[step.Service].onePerRack:
+		broken("the partition has a replica in that rack")
+	}
+}
+
+// company counts what a step's replica has around it on a node, but for replicas that were told to
+// stop. It counts both ends of a move, which may yet fail.
+func (r *referee) company(step *plan.Step, node string) (twins, rivals, rackmates int) {
 	for _, other := range r.replicas {
-		switch {
-		case other.Leaving || step.Action == plan.Swap:
-		case other.Node == step.From && r.rivals(other.Service, step.Service) && !r.nodes[step.From].Down:
-			rivals--
-		case other.Node != step.To:
-		case other.Service == step.Service && other.Partition == step.Partition:
+		switch twin := other.Service == step.Service && other.Partition == step.Partition; {
+		case node == "" || other.Leaving || r.nodes[other.Node].Down:
+		case twin && other.Node == node:
 			twins++
-		case r.rivals(other.Service, step.Service):
+		case twin && other.Node != step.From && other.Node != step.To && r.machineNamed(other.Node).rack == r.machineNamed(node).rack:
+			rackmates++
+		case other.Node == node && r.rivals(other.Service, step.Service):
 			rivals++
 		}
 	}
-	if twins > 1 {
-		broken("the partition has a replica there")
-	} else if rivals > 0 {
-		broken("a service that it is kept apart from is there")
-	}
+	return twins, rivals, rackmates
 }
 
 // loadOf is what a process declares. For a replica that is the least that its service ever has, as
@@ -113,13 +129,21 @@ func (r *referee) loadOf(p *process) dispatch.Load {
 	if p.attempt != nil {
 		return p.attempt.Spec.Load
 	}
-	load := r.operator.specOf(p.replica).load
+	return r.leastLoad(p.replica, p.replica.Primary)
+}
+
+func (r *referee) leastLoad(as *api.Assignment, primary bool) dispatch.Load {
+	least := r.operator.specOf(as).loadAs(primary)
 	for _, s := range r.operator.specs {
-		if s.name == p.replica.Service {
-			load = dispatch.Load{Memory: min(load.Memory, s.load.Memory), MilliCPU: min(load.MilliCPU, s.load.MilliCPU)}
+		if load := s.loadAs(primary); s.name == as.Service {
+			least = dispatch.Load{Memory: min(least.Memory, load.Memory), MilliCPU: min(least.MilliCPU, load.MilliCPU)}
 		}
 	}
-	return load
+	return least
+}
+
+func plus(a, b dispatch.Load) dispatch.Load {
+	return dispatch.Load{Memory: a.Memory + b.Memory, MilliCPU: a.MilliCPU + b.MilliCPU}
 }
 
 func (r *referee) starting(p *process) {
@@ -131,12 +155,19 @@ func (r *referee) starting(p *process) {
 	}
 }
 
+// checkCapacity counts a replica as a primary only against the start of a task. A promotion does not
+// wait for room, so beside it other replicas may be started again in more than the node has.
 func (r *referee) checkCapacity(p *process) {
-	own := r.loadOf(p)
+	loadOf := func(other *process) dispatch.Load {
+		if p.replica != nil && other.replica != nil {
+			return r.leastLoad(other.replica, false)
+		}
+		return r.loadOf(other)
+	}
+	own := loadOf(p)
 	sum, names := own, []string{}
 	for _, other := range p.processes {
-		load := r.loadOf(other)
-		sum, names = dispatch.Load{Memory: sum.Memory + load.Memory, MilliCPU: sum.MilliCPU + load.MilliCPU}, append(names, other.name)
+		sum, names = plus(sum, loadOf(other)), append(names, other.name)
 	}
 	if own.Memory > 0 && sum.Memory > p.capacity.Memory || own.MilliCPU > 0 && sum.MilliCPU > p.capacity.MilliCPU {
 		r.fail(Capacity, "%s takes %s to %v, of its %v, beside %q", p.name, p.machine.name, sum, p.capacity, names)

@@ -34,7 +34,9 @@ func (w *world) settle() {
 	})
 	w.awaitRest(Settles, 0, func() string {
 		for _, m := range w.machines {
-			if w.referee.stateOf(m.name) != "up" {
+			if m.lost && w.referee.nodes[m.name] != nil {
+				w.removeNode(m)
+			} else if w.referee.stateOf(m.name) != "up" {
 				w.setNodeState(m, "up")
 			}
 		}
@@ -64,7 +66,10 @@ func (w *world) awaitRest(g Guarantee, quiet time.Duration, amiss func() string)
 
 func (w *world) absentee() string {
 	for _, m := range w.machines {
-		if n := w.referee.nodes[m.name]; n == nil || n.Down || n.Quarantined || m.agent == nil || m.agent.stopping {
+		switch n := w.referee.nodes[m.name]; {
+		case m.lost && n != nil && !n.Down:
+			return m.name + " is not known to be down"
+		case !m.lost && (n == nil || n.Down || n.Quarantined || m.agent == nil || m.agent.stopping):
 			return m.name + " is not back"
 		}
 	}
@@ -88,8 +93,14 @@ func (w *world) misplaced() string {
 			running++
 		}
 	}
-	if running != len(w.referee.replicas) {
-		return fmt.Sprintf("%d replicas run, and %d are stored", running, len(w.referee.replicas))
+	stored := 0
+	for _, r := range w.referee.replicas {
+		if !w.machineNamed(r.Node).lost {
+			stored++
+		}
+	}
+	if running != stored {
+		return fmt.Sprintf("%d replicas run, and %d are stored", running, stored)
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.referee.services)) {
 		s := w.referee.services[name]
@@ -124,17 +135,20 @@ func (w *world) wanting(s *storedService, key partition) string {
 }
 
 func (w *world) allows(m *machine, s *storedService) bool {
-	return w.referee.stateOf(m.name) == "up" && (m.ssd || !s.needsSSD)
+	return !m.lost && w.referee.stateOf(m.name) == "up" && (m.ssd || !s.needsSSD)
 }
 
 func (w *world) couldTake(m *machine, s *storedService, key partition) bool {
+	if s.onePerRack && slices.ContainsFunc(w.processesOf(key), func(p *process) bool { return p.rack == m.rack }) {
+		return false
+	}
 	sum := s.load
 	for _, p := range m.processes {
 		other := w.operator.specOf(p.replica)
 		if key == (partition{other.name, p.replica.Partition}) || w.referee.rivals(other.name, s.name) {
 			return false
 		}
-		sum = dispatch.Load{Memory: sum.Memory + other.load.Memory, MilliCPU: sum.MilliCPU + other.load.MilliCPU}
+		sum = plus(sum, other.loadAs(p.replica.Primary))
 	}
 	if w.mix.restless {
 		sum.Memory += sum.Memory / 50 // a smoothed load may stay this far above the true one

@@ -7,7 +7,7 @@ import (
 // mix is what one seed is about. Each kind of fault is left out of about half of all seeds, as one
 // that is always there hides what only the others would reach.
 type mix struct {
-	nodes              int
+	nodes, racks       int
 	storm              time.Duration
 	nodeTimeout, lease time.Duration
 	longestTask        time.Duration
@@ -39,7 +39,8 @@ func (w *world) drawMix() mix {
 	}
 	const s = time.Second
 	return mix{
-		nodes: oneOf(w.dice, 2, 3, 3, 3, 4, 5), storm: 15*s + w.upTo(25*s), nodeTimeout: oneOf(w.dice, 3*s, 6*s), lease: oneOf(w.dice, 3*s, 8*s),
+		nodes: oneOf(w.dice, 2, 3, 3, 3, 4, 5), racks: oneOf(w.dice, 2, 3, 5),
+		storm: 15*s + w.upTo(25*s), nodeTimeout: oneOf(w.dice, 3*s, 6*s), lease: oneOf(w.dice, 3*s, 8*s),
 		longestTask: oneOf(w.dice, 3*s, 15*s), transaction: oneOf(w.dice, 1, 1, 128), embedded: w.chance(0.5), restless: w.chance(0.15),
 		balances: w.chance(0.2), greedy: w.chance(0.2), hurrying: sometimes(0.05, 0.3),
 		crashing: sometimes(0.003, 0.02), dawdling: sometimes(0.005, 0.05), failing: sometimes(0.1, 0.4),
@@ -105,6 +106,13 @@ func (w *world) repeat(every time.Duration, do func()) {
 }
 
 func (w *world) storm() {
+	if m := oneOf(w.dice, w.machines...); w.chance(0.2) {
+		w.outside.after(w.upTo(w.mix.storm), func() {
+			w.saw("machine lost for good", m.name)
+			m.killAgent()
+			m.lost = true
+		})
+	}
 	w.repeat(w.mix.faultEvery, func() {
 		fault, m := faults[oneOf(w.dice, w.mix.faults...)], oneOf(w.dice, w.machines...)
 		// Most faults end within a lease, or around its end.

@@ -174,7 +174,7 @@ func (f *Fleet) passGrant(now time.Time, p *partition) {
 		if heir = p.find((*replica).counts); heir == nil {
 			return
 		}
-		heir.Primary = true
+		heir.Primary, f.change = true, max(f.change, control.Moved)
 		f.save(heir)
 	}
 	holder := p.find(func(r *replica) bool { return r.Grant != "" })
@@ -205,7 +205,7 @@ func (f *Fleet) recall(holder, heir *replica) bool {
 	if holder.Grant == held || !holder.yielded() || restarting {
 		return false
 	}
-	holder.Grant = ""
+	holder.Grant, f.change = "", max(f.change, control.LoadsChanged)
 	f.save(holder)
 	return true
 }

@@ -40,21 +40,33 @@ func add(sum, load, overrides cluster.Amounts) cluster.Amounts {
 // SetTasks says what the tasks that may be running on each node have declared.
 func (f *Fleet) SetTasks(declared map[string]cluster.Amounts) { f.tasks = declared }
 
-// Departing is the room on each node that is held by replicas which snapshots leave out.
+// Departing is the room on each node that replicas hold beyond what snapshots show: all that of those
+// which are moved or stopped, and what a primary has over a secondary until it has stepped down.
 func (f *Fleet) Departing() map[string]cluster.Amounts {
 	departing := map[string]cluster.Amounts{}
 	for name, n := range f.nodes {
 		for _, r := range n.replicas {
-			if r.counts() {
+			if r.counts() && (r.Primary || r.Grant == "") {
 				continue
 			}
 			if departing[name] == nil {
 				departing[name] = cluster.Amounts{}
 			}
-			add(departing[name], f.declared(r), nil)
+			add(departing[name], f.unshown(r), nil)
 		}
 	}
 	return departing
+}
+
+func (f *Fleet) unshown(r *replica) cluster.Amounts {
+	if !r.counts() {
+		return f.declared(r)
+	}
+	s, more := f.services[r.Service], cluster.Amounts{}
+	for metric, amount := range s.SecondaryLoad {
+		more[metric] = max(s.Load[metric]-amount, 0)
+	}
+	return more
 }
 
 // Admit lets the replicas start whose room is free by now. It is to follow any change.

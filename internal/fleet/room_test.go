@@ -132,3 +132,14 @@ func TestAPrimaryThatKeepsFailingIsOfferedItsReadySecondaries(t *testing.T) {
 		t.Error("the role has not passed on")
 	}
 }
+
+func TestAPrimaryKeepsItsRoomUntilItHasSteppedDown(t *testing.T) {
+	d := newDesk(t, "a", "b")
+	d.put(cluster.Service{Name: "db", Stateful: true, Replicas: 2, Load: cluster.Amounts{"slots": 3}, SecondaryLoad: cluster.Amounts{"slots": 1}}, "good")
+	d.add(1, "db", "a")
+	d.add(2, "db", "b")
+	d.Begin(d.now, &control.Entry{ID: 3, Step: &plan.Step{Action: plan.Swap, Service: "db", From: "a", To: "b", Primary: true}, Live: true})
+	if departing := d.Departing(); departing["a"]["slots"] != 2 || len(departing) != 1 {
+		t.Errorf("got %v", departing)
+	}
+}

@@ -96,7 +96,7 @@ func TestFaults(t *testing.T) {
 // These list what so many seeds must reach, or some check would have had nothing to catch.
 const (
 	usualSeeds = 120
-	usual      = "agent killed, agent stopped, agent frozen, agent refused, power cut, machine rebuilt, disk full, report from a broken journal, " +
+	usual      = "agent killed, agent stopped, agent frozen, agent refused, power cut, machine rebuilt, machine lost for good, disk full, report from a broken journal, " +
 		"node cut off, node deaf, node declared down, node back, node quarantined, node filled, " +
 		"request dropped, request delayed, request repeated, reply dropped, reply delayed, " +
 		"server crashed before a write, server crashed after a write, server crashed while idle, server stalled, server stalled past its lease, " +
