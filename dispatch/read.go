@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"path/filepath"
@@ -101,14 +100,14 @@ var taskKeys = document.Keys[Task]{
 	"run":      func(v *value, t *Task) error { return readCommand(v, &t.Run) },
 	"waitFor":  func(v *value, t *Task) error { return readText(v, &t.WaitFor) },
 	"image":    func(v *value, t *Task) error { return readText(v, &t.Image) },
-	"count":    func(v *value, t *Task) error { return readWhole(v, 1, &t.Count) },
+	"count":    func(v *value, t *Task) error { return document.ReadCount(v, 1, &t.Count) },
 	"env":      func(v *value, t *Task) error { return readEnv(v, &t.Env) },
 	"dir":      func(v *value, t *Task) error { return readText(v, &t.Dir) },
 	"load":     func(v *value, t *Task) error { return loadKeys.Read(v, &t.Load) },
 	"limits":   func(v *value, t *Task) error { return loadKeys.Read(v, &t.Limits) },
 	"timeout":  func(v *value, t *Task) error { return readTime(v, &t.Timeout) },
 	"grace":    func(v *value, t *Task) error { return readTime(v, &t.Grace) },
-	"retries":  func(v *value, t *Task) error { return readWhole(v, 0, &t.Retries) },
+	"retries":  func(v *value, t *Task) error { return document.ReadCount(v, 0, &t.Retries) },
 	"preemptible": func(v *value, t *Task) error {
 		return document.ReadScalar(v, "true or false", document.ParseBoolean, &t.Preemptible)
 	},
@@ -154,13 +153,6 @@ func readText(v *value, into *string) error {
 	}
 	*into = v.Text
 	return nil
-}
-
-func readWhole(v *value, least int, into *int) error {
-	return document.ReadScalar(v, fmt.Sprintf("a whole number from %d up", least), func(text string) (int, bool) {
-		n, ok := document.ParseWhole(text)
-		return n, ok && n >= least
-	}, into)
 }
 
 func readTime(v *value, into *time.Duration) error {

@@ -1,6 +1,7 @@
 package document
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -24,6 +25,14 @@ func (k Keys[T]) Read(v *Value, into *T) error {
 		}
 	}
 	return nil
+}
+
+// ReadCount reads a whole number that has a least value.
+func ReadCount(v *Value, least int, into *int) error {
+	return ReadScalar(v, fmt.Sprintf("a whole number from %d up", least), func(text string) (int, bool) {
+		n, ok := ParseWhole(text)
+		return n, ok && n >= least
+	}, into)
 }
 
 // ReadScalar reads a value by its text. The error says what was expected.

@@ -254,10 +254,7 @@ func (s *Scenario) readScale(v *value, into *[]Event) error {
 	for i := range v.Items {
 		e := Event{Verb: Scale, Service: v.Items[i].Key}
 		_, err := among("service", services)(e.Service)
-		err = cmp.Or(err, document.ReadScalar(&v.Items[i], "a whole number from 0 up", func(text string) (int, bool) {
-			n, ok := document.ParseWhole(text)
-			return n, ok && n >= 0
-		}, &e.Replicas))
+		err = cmp.Or(err, document.ReadCount(&v.Items[i], 0, &e.Replicas))
 		if err == nil {
 			err = e.scaled(s.Cluster).Validate()
 		}

@@ -69,13 +69,6 @@ func readName(v *value, into *string) error {
 	return document.ReadScalar(v, "a name", func(text string) (string, bool) { return text, true }, into)
 }
 
-func readCount(v *value, least int, into *int) error {
-	return document.ReadScalar(v, fmt.Sprintf("a whole number from %d up", least), func(text string) (int, bool) {
-		n, ok := document.ParseWhole(text)
-		return n, ok && n >= least
-	}, into)
-}
-
 func (s *Scenario) readWorkload(v *value) error {
 	w := Workload{Work: map[string]Work{}}
 	err := document.Keys[Workload]{
@@ -83,7 +76,7 @@ func (s *Scenario) readWorkload(v *value) error {
 		"serviceLevel": func(v *value, w *Workload) error { return readName(v, &w.ServiceLevel) },
 		"at":           func(v *value, w *Workload) error { return readTime(v, 0, &w.At) },
 		"every":        func(v *value, w *Workload) error { return readTime(v, time.Second, &w.Every) },
-		"times":        func(v *value, w *Workload) error { return readCount(v, 1, &w.Times) },
+		"times":        func(v *value, w *Workload) error { return document.ReadCount(v, 1, &w.Times) },
 		"tasks": func(v *value, w *Workload) error {
 			return readList(v, func(v *value) error { return s.readTask(v, w) })
 		},
@@ -117,8 +110,8 @@ func (s *Scenario) readTask(v *value, into *Workload) error {
 		"name":     func(v *value, t *dispatch.Task) error { return readName(v, &t.Name) },
 		"needs":    func(v *value, t *dispatch.Task) error { return readNames(v, asTyped, &t.Needs) },
 		"requires": func(v *value, t *dispatch.Task) error { return readNames(v, asTyped, &t.Requires) },
-		"count":    func(v *value, t *dispatch.Task) error { return readCount(v, 1, &t.Count) },
-		"retries":  func(v *value, t *dispatch.Task) error { return readCount(v, 0, &t.Retries) },
+		"count":    func(v *value, t *dispatch.Task) error { return document.ReadCount(v, 1, &t.Count) },
+		"retries":  func(v *value, t *dispatch.Task) error { return document.ReadCount(v, 0, &t.Retries) },
 		"load":     func(v *value, t *dispatch.Task) error { return s.readLoad(v, &t.Load) },
 		"preemptible": func(v *value, t *dispatch.Task) error {
 			return document.ReadScalar(v, "true or false", document.ParseBoolean, &t.Preemptible)
