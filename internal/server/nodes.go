@@ -15,6 +15,14 @@ import (
 	"github.com/ballast/ballast/plan"
 )
 
+// statesPrefix holds the nodes that an operator has paused or is draining.
+const statesPrefix = "states/"
+
+type nodeState struct {
+	Node     string `json:"node"`
+	Draining bool   `json:"draining,omitempty"`
+}
+
 func nodeIndex(c *cluster.Cluster, name string) (int, error) {
 	i, err := c.NodeIndex(name)
 	if err != nil {

@@ -44,7 +44,7 @@ func Read(name string, r io.Reader, base *cluster.Cluster) (*Scenario, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := NewScenario(c)
+	s := newScenario(c)
 	doc, err := document.Read(bytes.NewReader(text))
 	if err != nil {
 		return nil, document.Locate(name, err)

@@ -12,8 +12,8 @@ import (
 	"github.com/ballast/ballast/plan"
 )
 
-// Version is the version of the JSON form of a [Report].
-const Version = 1
+// version is the version of the JSON form of a [Report].
+const version = 1
 
 // reversalWindow is the time within which a return counts as undoing a move.
 const reversalWindow = time.Hour
@@ -72,7 +72,7 @@ type Moment struct {
 
 func newReport(start time.Time) *Report {
 	return &Report{
-		Version: Version, Steps: map[plan.Phase]int{}, Strict: []string{}, Timeline: []*Moment{},
+		Version: version, Steps: map[plan.Phase]int{}, Strict: []string{}, Timeline: []*Moment{},
 		start: start, running: map[uint64]*Moment{}, left: map[seat]time.Time{},
 	}
 }

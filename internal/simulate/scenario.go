@@ -34,8 +34,8 @@ type Scenario struct {
 	tasks     int
 }
 
-// NewScenario returns a quiet day.
-func NewScenario(c *cluster.Cluster) *Scenario {
+// newScenario returns a quiet day.
+func newScenario(c *cluster.Cluster) *Scenario {
 	return &Scenario{
 		Cluster: c, Duration: 24 * time.Hour, SampleEvery: 10 * time.Second,
 		StartTime: 10 * time.Second, MoveTime: 30 * time.Second, SlowMoveTime: 10 * time.Minute, Grid: defaultGrid(),

@@ -45,7 +45,7 @@ func story(r *Report) string {
 const settling = Seconds(time.Hour)
 
 func noisyDay(nodes int, seed uint64) *Scenario {
-	s := NewScenario(clustertest.Lopsided(nodes, 6, 0.5, seed))
+	s := newScenario(clustertest.Lopsided(nodes, 6, 0.5, seed))
 	s.Noise, s.Seed = 0.05, seed
 	return s
 }
@@ -83,7 +83,7 @@ func TestNoReplicaReturnsUnderSteadyLoad(t *testing.T) {
 		}
 		// Throttles and failures break a plan into rounds, which is when one could undo another.
 		c.Settings.Loop.MaxMoves, c.Settings.Loop.RefreshGap = new(1+int(seed%4)*3), new(time.Second)
-		s := NewScenario(c)
+		s := newScenario(c)
 		s.Duration, s.Seed, s.FailingMoves, s.SlowMoves = 6*time.Hour, seed, 0.1, 0.1
 		r := play(t, s)
 		if moves += r.Moves; r.Reversals > 0 {
