@@ -177,7 +177,7 @@ func (r *referee) readAttempt(c store.Change) {
 	record := decode[dispatch.Record](r, c)
 	if record == nil {
 		id, known := r.attemptAt[c.Key]
-		if r.saw("attempt withdrawn", id.String()); known && r.started[id] {
+		if r.saw("attempt withdrawn", id.String()); known && r.started[id] != nil {
 			r.fail(NothingLost, "%s was withdrawn after it had started", id)
 		}
 		delete(r.attempts, id)

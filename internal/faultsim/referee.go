@@ -15,8 +15,9 @@ type referee struct {
 	*world
 	records
 	// led holds the latest primary of each partition.
-	led     map[partition]*api.Assignment
-	started map[dispatch.AttemptID]bool
+	led map[partition]*api.Assignment
+	// started holds where each attempt did.
+	started map[dispatch.AttemptID]*machine
 	// By task: how many attempts really succeeded, and the highest number that was ever stored.
 	succeeded, tried map[dispatch.AttemptID]int
 	attemptAt        map[string]dispatch.AttemptID
@@ -26,7 +27,7 @@ type referee struct {
 
 func newReferee(w *world) *referee {
 	return &referee{
-		world: w, led: map[partition]*api.Assignment{}, started: map[dispatch.AttemptID]bool{}, disowned: map[*process]bool{},
+		world: w, led: map[partition]*api.Assignment{}, started: map[dispatch.AttemptID]*machine{}, disowned: map[*process]bool{},
 		succeeded: map[dispatch.AttemptID]int{}, tried: map[dispatch.AttemptID]int{}, attemptAt: map[string]dispatch.AttemptID{},
 	}
 }
@@ -63,8 +64,11 @@ func (r *referee) promised(stored bool, what string) {
 }
 
 // acknowledged checks the results that an agent is about to forget.
-func (r *referee) acknowledged(results []api.Result) {
+func (r *referee) acknowledged(m *machine, results []api.Result) {
 	for _, result := range results {
+		if r.started[result.AttemptID] != m {
+			continue // half a write to a full disk can leave a record of an attempt that was then handed back
+		}
 		a := r.attempts[result.AttemptID]
 		overtaken := r.tried[taskOf(result.AttemptID)] > result.Number
 		r.promised(a != nil && a.State != dispatch.Running && (result.State != dispatch.Succeeded || a.State == dispatch.Succeeded || overtaken),
@@ -212,10 +216,10 @@ func (w *world) processesOf(key partition) (found []*process) {
 
 func (r *referee) checkAttempt(p *process) {
 	id := p.attempt.AttemptID
-	if r.started[id] {
+	if r.started[id] != nil {
 		r.fail(NothingTwice, "%s starts again, on %s", id, p.machine.name)
 	}
-	r.started[id] = true
+	r.started[id] = p.machine
 	if a := r.attempts[id]; a == nil || a.Node != p.machine.name {
 		r.fail(NothingLost, "%s starts on %s without being stored", id, p.machine.name)
 	}

@@ -115,7 +115,7 @@ func (w *taskWorker) tell() {
 }
 
 func (w *taskWorker) follow(report *api.TaskReport, orders *api.TaskOrders, sent time.Duration) error {
-	w.referee.acknowledged(report.Results)
+	w.referee.acknowledged(w.machine, report.Results)
 	length := time.Duration(float64(orders.Lease) * w.machine.slowness)
 	w.renewed, w.leaseEnd = sent, sent+length
 	w.cutOff.stop()
