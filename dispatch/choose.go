@@ -1,9 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
 	"math"
-	"math/bits"
 	"time"
 )
 
@@ -26,19 +24,19 @@ func (d *Dispatcher) Dispatch(now time.Time) {
 	d.serveEvents()
 
 	d.pass++
-	d.claimants, d.unclaimed, d.lendable = d.claimants[:0], append(d.unclaimed[:0], d.open...), append(d.lendable[:0], d.open...)
-	depth := shallowPass
+	d.claimants, d.unclaimed, d.lendable = d.claimants[:0], append(d.unclaimed[:0], d.index.open...), append(d.lendable[:0], d.index.open...)
+	depth, blocked := shallowPass, 0
 	if now.Sub(d.deepPass).Abs() >= deepPassEvery {
 		depth = math.MaxInt
 	}
-	for i := 0; i < min(len(d.order), depth) && !d.lendable.isEmpty(); {
+	for blocked < min(len(d.order), depth) && !d.lendable.isEmpty() {
 		// A lane that is served moves back or closes, and the next takes its place.
-		if d.serve(d.order[i]) {
-			continue
+		if !d.serve(d.order[blocked]) {
+			blocked++
 		}
-		if i++; i >= shallowPass {
-			d.deepPass = now
-		}
+	}
+	if blocked > shallowPass {
+		d.deepPass = now
 	}
 }
 
@@ -61,7 +59,7 @@ func (d *Dispatcher) serveEvents() {
 
 // serve starts the first task of a lane, or else keeps from later tasks the nodes that it waits for.
 func (d *Dispatcher) serve(l *lane) bool {
-	if l.pool.heldIn == d.pass && d.ceilingOf(l.pool).excludes(l) {
+	if l.pool.heldIn == d.pass && d.outOfRoom(l) {
 		l.held = nil
 		return false
 	}
@@ -81,7 +79,6 @@ func (d *Dispatcher) serve(l *lane) bool {
 		n, forced = d.lastResort(l, &want), true
 	}
 	if n == nil {
-		l.pool.ceiling.pass = 0 // it has proved too high
 		d.claim(l, &want)
 		return false
 	}
@@ -94,50 +91,33 @@ func (d *Dispatcher) serve(l *lane) bool {
 	return true
 }
 
-// ceiling is the most that any node of a pool had to give at some point of a pass, and so for the
-// rest of it. It spares a full grid a look at every node for every size of task that waits.
-type ceiling struct {
-	pass        uint64
-	spare       Load
-	uncommitted int64
-}
-
-func (d *Dispatcher) ceilingOf(p *pool) *ceiling {
-	c := &p.ceiling
-	if c.pass == d.pass {
-		return c
+// outOfRoom reports whether no node that is left in this pass has what a lane's tasks declare. Room
+// only shrinks during a pass, so a size that found none answers for all larger ones.
+func (d *Dispatcher) outOfRoom(l *lane) bool {
+	p := l.pool
+	if p.fullIn == d.pass && p.tooLarge.within(l.declared) {
+		return true
 	}
-	*c = ceiling{pass: d.pass, uncommitted: -1}
-	d.candidates.intersect(p.nodes, d.lendable)
-	for at := range d.candidates.from(0) {
-		n := d.nodes[at]
-		c.spare = Load{max(c.spare.Memory, n.spare.Memory), max(c.spare.MilliCPU, n.spare.MilliCPU)}
-		if d.empty.has(at) {
-			c.uncommitted = unlimited // as a last resort
-		} else if !n.congested {
-			c.uncommitted = max(c.uncommitted, n.uncommitted)
-		}
+	if d.chosen.intersect(p.nodes, d.lendable) && d.index.now.spare.keep(d.chosen, l.declared) {
+		return false
 	}
-	return c
-}
-
-// excludes goes by what a lane's tasks declare at the least. Their estimates may have fallen since they were queued.
-func (c *ceiling) excludes(l *lane) bool {
-	return !l.declared.within(c.spare) || l.first.group.demand().estimate.Memory > c.uncommitted
+	p.fullIn, p.tooLarge = d.pass, l.declared
+	return true
 }
 
 // choose picks among the candidates by the mode. One with a fresh sample goes before any without.
 func (d *Dispatcher) choose(want *demand) *node {
 	measured, ranked := d.settings.Mode != RoundRobin, d.settings.Mode == Adaptive
+	d.chosen = append(d.chosen[:0], d.candidates...)
+	if !d.index.now.keep(d.chosen, want) || measured && !d.index.keepWithinThresholds(d.chosen, want) {
+		return nil
+	}
 	var best *node
-	for at := range d.candidates.from(d.turn) {
-		n := d.nodes[at]
-		better := best == nil || n.fresh && !best.fresh || ranked && n.fresh == best.fresh && n.score > best.score
-		if !better || !n.hasRoom(want) || measured && !n.withinThresholds(want) {
-			continue
-		}
-		if best = n; !measured || !ranked && n.fresh {
-			break
+	for at := range d.chosen.from(d.turn) {
+		if n := d.nodes[at]; best == nil || n.fresh && !best.fresh || ranked && n.fresh == best.fresh && n.score > best.score {
+			if best = n; !measured || !ranked && n.fresh {
+				break
+			}
 		}
 	}
 	return best
@@ -153,43 +133,62 @@ func (d *Dispatcher) hold(l *lane, want *demand) {
 	if n := l.held; n != nil && n.couldTake(want) && d.claimant(n) == nil {
 		return
 	}
+	d.chosen = append(d.chosen[:0], l.pool.nodes...)
+	d.index.emptied.keep(d.chosen, want)
 	l.held = nil
-	for at := range l.pool.nodes.from(d.turn) {
-		if n := d.nodes[at]; n.couldTake(want) && (l.held == nil || compareProspects(n, l.held, want) > 0) && d.claimant(n) == nil {
-			l.held = n
+	var best prospect
+	for at := range d.chosen.from(d.turn) {
+		n := d.nodes[at]
+		if p := n.prospect(want); (l.held == nil || p.beats(best)) && n.takesTasks() && d.claimant(n) == nil {
+			l.held, best = n, p
 		}
 	}
 }
 
-// compareProspects prefers a node that should pass the thresholds once it is empty, and then the
-// one that is nearest to having room.
-func compareProspects(a, b *node, want *demand) int {
-	promise := func(n *node) int64 { // how far short it would fall, as a negative number
-		if len(n.working) == 0 && n.congested {
-			return -unlimited
-		}
-		return min(n.uncommitted+n.unseen.Memory+n.sample.TaskMemory-want.estimate.Memory, 0)
+// prospect says how well a node would do for a blocked task. More is better.
+type prospect struct {
+	// promise is how far short of the thresholds it would fall once it is empty, as a negative
+	// number, and nearness how far it is from having room now.
+	promise, nearness int64
+	working           int
+}
+
+func (n *node) prospect(want *demand) prospect {
+	p := prospect{
+		promise:  min(n.uncommitted+n.unseen.Memory+n.sample.TaskMemory-want.estimate.Memory, 0),
+		nearness: min(n.uncommitted-want.estimate.Memory, n.now.spare.Memory-want.declared.Memory),
+		working:  len(n.working),
 	}
-	nearness := func(n *node) int64 {
-		return min(n.uncommitted-want.estimate.Memory, n.spare.Memory-want.declared.Memory)
+	if p.working == 0 && n.congested {
+		p.promise = -unlimited
 	}
-	return cmp.Or(cmp.Compare(promise(a), promise(b)), cmp.Compare(nearness(a), nearness(b)), cmp.Compare(len(b.working), len(a.working)))
+	return p
+}
+
+func (p prospect) beats(q prospect) bool {
+	switch {
+	case p.promise != q.promise:
+		return p.promise > q.promise
+	case p.nearness != q.nearness:
+		return p.nearness > q.nearness
+	}
+	return p.working < q.working
 }
 
 // lastResort lets one task at a time past the thresholds when waiting could not help: all the
 // nodes that could take it are empty, or the one that was held for it is.
 func (d *Dispatcher) lastResort(l *lane, want *demand) *node {
-	if !d.emptyCandidates.intersect(d.candidates, d.empty) {
+	if !d.chosen.intersect(d.candidates, d.index.empty) {
 		return nil
 	}
 	var best *node
-	for at := range d.emptyCandidates.from(d.turn) {
+	for at := range d.chosen.from(d.turn) {
 		if n := d.nodes[at]; n.hasRoom(want) {
 			if n == l.held {
 				best = n
 				break
 			}
-			if best == nil || compareProspects(n, best, want) > 0 {
+			if best == nil || n.prospect(want).beats(best.prospect(want)) {
 				best = n
 			}
 		}
@@ -205,29 +204,31 @@ func (d *Dispatcher) lastResort(l *lane, want *demand) *node {
 	return best
 }
 
+// claim keeps from later tasks the nodes that a blocked one waits for.
 func (d *Dispatcher) claim(l *lane, want *demand) {
-	if d.settings.Mode == Adaptive {
-		if l.held == nil {
-			return
-		}
-		l.pool.heldIn = d.pass
-		clear(d.candidates)
-		d.candidates.put(l.held.index, true)
-	}
-	l.claim, d.claimants = append(l.claim[:0], d.candidates...), append(d.claimants, l)
-	for i, word := range l.claim {
-		var lent uint64
-		for ; word != 0; word &= word - 1 {
-			switch n, bit := d.nodes[64*i+bits.TrailingZeros64(word)], word&-word; {
-			case !n.willHaveRoom(want):
-				l.claim[i] &^= bit
-			case want.declared.within(n.spare) && !n.hasRoom(want):
-				lent |= bit // it waits only because of the reserve, and loses nothing if another borrows that
+	// Where it waits only because of the reserve, it loses nothing if another borrows that.
+	lends := func(n *node) bool { return want.declared.within(n.now.spare) && !n.hasRoom(want) }
+	switch n := l.held; {
+	case d.settings.Mode != Adaptive:
+		d.index.emptied.keep(d.candidates, want)
+		l.claim = append(l.claim[:0], d.candidates...)
+		d.unclaimed.remove(l.claim)
+		if d.chosen = append(d.chosen[:0], l.claim...); d.index.now.spare.keep(d.chosen, want.declared) {
+			for at := range d.chosen.from(0) {
+				d.candidates.put(at, !lends(d.nodes[at]))
 			}
 		}
-		d.unclaimed[i] &^= l.claim[i]
-		d.lendable[i] &^= l.claim[i] &^ lent
+		d.lendable.remove(d.candidates)
+	case n == nil:
+		return
+	default:
+		l.pool.heldIn, l.claim = d.pass, l.claim[:0]
+		l.claim.put(n.index, true)
+		if d.unclaimed.put(n.index, false); !lends(n) {
+			d.lendable.put(n.index, false)
+		}
 	}
+	d.claimants = append(d.claimants, l)
 }
 
 // claimant is the lane that kept a node in the latest pass, if any did.

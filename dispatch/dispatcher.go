@@ -24,8 +24,7 @@ type Dispatcher struct {
 
 	nodes  []*node
 	byName map[string]*node
-	// open holds the nodes with a free process slot, and empty those on which no command runs.
-	open, empty nodeSet
+	index  index
 	// turn is the node to try first.
 	turn      int
 	nextStale time.Time
@@ -41,8 +40,9 @@ type Dispatcher struct {
 	// claimants are the blocked lanes that kept nodes.
 	claimants []*lane
 	// unclaimed holds the open nodes that no blocked task has kept; lendable, those left to preemptible tasks.
-	unclaimed, lendable         nodeSet
-	candidates, emptyCandidates nodeSet
+	unclaimed, lendable nodeSet
+	// candidates are the nodes that the lane being served may use, and chosen some of those.
+	candidates, chosen nodeSet
 
 	changes Changes
 	batch   uint64

@@ -78,12 +78,18 @@ type ledger struct {
 // decision only compares numbers.
 type outlook struct {
 	score float64
-	// spare is for declared needs, unreserved for tasks that are not preemptible, and uncommitted for estimates.
-	spare, unreserved Load
-	uncommitted       int64
-	congested, fresh  bool
-	// mostSpare and mostUnreserved are the same two with no task running.
-	mostSpare, mostUnreserved Load
+	// emptied is the room that it would have with no task running.
+	now, emptied room
+	// uncommitted is for estimates.
+	uncommitted      int64
+	congested, fresh bool
+}
+
+// room is what tasks may take of a node. spare is for declared needs, and unreserved for tasks that are not preemptible.
+type room struct{ spare, unreserved Load }
+
+func (r *room) takes(want *demand) bool {
+	return want.declared.within(r.spare) && (want.preemptible || want.charge.within(r.unreserved))
 }
 
 func (n *node) takesTasks() bool {
@@ -154,9 +160,9 @@ func (n *node) review() {
 	if seen.At.IsZero() { // go by what is known to be there
 		seen = Sample{CommittedMemory: n.Services.Memory, Free: Load{MilliCPU: n.Capacity.MilliCPU - n.Services.MilliCPU}}
 	}
-	n.mostSpare, n.mostUnreserved = n.available(), n.firmRoom()
-	n.spare = n.mostSpare.minus(n.charged).minus(Load{Memory: n.overrun()})
-	n.unreserved = n.mostUnreserved.minus(n.firm).minus(Load{Memory: n.overrun()})
+	overrun := Load{Memory: n.overrun()}
+	n.emptied = room{n.available(), n.firmRoom()}
+	n.now = room{n.emptied.spare.minus(n.charged).minus(overrun), n.emptied.unreserved.minus(n.firm).minus(overrun)}
 	n.uncommitted = roundUp(float64(cmp.Or(seen.Memory, n.total().Memory))*n.Thresholds.MemoryPercent/100) - seen.CommittedMemory - n.unseen.Memory
 
 	idle := float64(seen.Free.MilliCPU-n.unseen.MilliCPU) / 1000
@@ -170,21 +176,15 @@ func (n *node) review() {
 }
 
 // hasRoom holds in every mode, and is never waived.
-func (o *outlook) hasRoom(want *demand) bool {
-	return want.declared.within(o.spare) && (want.preemptible || want.charge.within(o.unreserved))
-}
+func (o *outlook) hasRoom(want *demand) bool { return o.now.takes(want) }
 
 func (o *outlook) withinThresholds(want *demand) bool {
 	return !o.congested && want.estimate.Memory <= o.uncommitted
 }
 
-// willHaveRoom reports whether a task would have room once the node's other tasks have ended. Only
+// couldTake reports whether a task would have room once the node's other tasks have ended. Only
 // then is there a point in waiting for them.
-func (o *outlook) willHaveRoom(want *demand) bool {
-	return want.declared.within(o.mostSpare) && (want.preemptible || want.charge.within(o.mostUnreserved))
-}
-
-func (n *node) couldTake(want *demand) bool { return n.takesTasks() && n.willHaveRoom(want) }
+func (n *node) couldTake(want *demand) bool { return n.takesTasks() && n.emptied.takes(want) }
 
 // SetNode adds a node or changes it. If services now take room that preemptible tasks hold, the
 // newest of those are stopped.
@@ -240,8 +240,7 @@ func (d *Dispatcher) Observe(name string, s Sample) {
 
 func (d *Dispatcher) refresh(n *node) {
 	n.review()
-	d.open.put(n.index, n.hasSlot())
-	d.empty.put(n.index, len(n.working) == 0)
+	d.index.set(n)
 }
 
 func (d *Dispatcher) ageSamples(now time.Time) {

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"iter"
 	"math/bits"
+	"slices"
 )
 
 // nodeSet holds nodes by their index.
@@ -21,13 +22,20 @@ func (s nodeSet) has(i int) bool { return i/64 < len(s) && s[i/64]>>(i%64)&1 != 
 
 // intersect makes s the nodes that are in both a and b, and reports whether there are any.
 func (s *nodeSet) intersect(a, b nodeSet) bool {
-	*s = (*s)[:0]
+	both := slices.Grow((*s)[:0], len(a))[:min(len(a), len(b))]
 	var all uint64
-	for i := range min(len(a), len(b)) {
-		*s = append(*s, a[i]&b[i])
-		all |= a[i] & b[i]
+	for i := range both {
+		both[i] = a[i] & b[i]
+		all |= both[i]
 	}
+	*s = both
 	return all != 0
+}
+
+func (s nodeSet) remove(others nodeSet) {
+	for i := range min(len(s), len(others)) {
+		s[i] &^= others[i]
+	}
 }
 
 func (s nodeSet) isEmpty() bool {
@@ -47,7 +55,10 @@ func (s nodeSet) from(first int) iter.Seq[int] {
 		}
 		upper := ^uint64(0) << (first % 64)
 		for step := 0; step <= len(s) && len(s) > 0; step++ {
-			at := (first/64 + step) % len(s)
+			at := first/64 + step
+			if at >= len(s) {
+				at -= len(s)
+			}
 			word := s[at]
 			switch step {
 			case 0:

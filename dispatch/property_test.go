@@ -117,8 +117,12 @@ func TestNoVarietyOfBlockedTasksHidesOneThatFits(t *testing.T) {
 	}
 	w.pass()
 	must(t, w.submit("last", single("", Task{Name: "small", Load: Load{Memory: gib}})))
-	w.now = w.now.Add(deepPassEvery)
-	if started := w.pass().Start; len(started) != 1 || started[0].Task != "small" {
+	var started []Job
+	for range 10 { // however busy the grid is with passes
+		w.now = w.now.Add(deepPassEvery / 10)
+		started = append(started, w.pass().Start...)
+	}
+	if len(started) != 1 || started[0].Task != "small" {
 		t.Errorf("started %v", started)
 	}
 }

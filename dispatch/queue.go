@@ -28,8 +28,10 @@ type pool struct {
 	nodes    nodeSet
 	lanes    int
 	// heldIn is the last pass in which one of them was held.
-	heldIn  uint64
-	ceiling ceiling
+	heldIn uint64
+	// tooLarge is a size for which none had room in the pass fullIn.
+	fullIn   uint64
+	tooLarge Load
 }
 
 type poolKey struct {
@@ -144,10 +146,10 @@ func (d *Dispatcher) dequeue(t *task) {
 	if t.before != nil {
 		t.before.after = t.after
 	} else {
-		d.unseat(l)
 		if l.first, l.held = t.after, nil; l.first != nil {
-			d.seat(l)
+			d.reseat(l)
 		} else {
+			d.unseat(l)
 			d.close(l)
 		}
 	}
@@ -183,6 +185,21 @@ func (d *Dispatcher) unseat(l *lane) {
 	list := d.listOf(l)
 	i := position(*list, l.rank)
 	*list = slices.Delete(*list, i, i+1)
+}
+
+// reseat moves a lane whose first task has left. The next of an array mostly keeps its place.
+func (d *Dispatcher) reseat(l *lane) {
+	list := *d.listOf(l)
+	from := position(list, l.rank)
+	d.rerank(l)
+	if to := position(list[:from], l.rank); to < from {
+		copy(list[to+1:], list[to:from])
+		list[to] = l
+		return
+	}
+	passed := position(list[from+1:], l.rank)
+	copy(list[from:], list[from+1:][:passed])
+	list[from+passed] = l
 }
 
 func (d *Dispatcher) rerank(l *lane) {

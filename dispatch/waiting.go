@@ -107,9 +107,9 @@ func (d *Dispatcher) obstacle(n *node, l *lane, want *demand) string {
 		return "too small"
 	case !n.hasSlot():
 		return fmt.Sprintf("at the process limit of %d", n.Thresholds.Processes)
-	case !(Load{Memory: want.declared.Memory}).within(n.spare):
+	case !(Load{Memory: want.declared.Memory}).within(n.now.spare):
 		return fmt.Sprintf("less than %s free", Load{Memory: want.declared.Memory})
-	case !want.declared.within(n.spare):
+	case !want.declared.within(n.now.spare):
 		return fmt.Sprintf("less than %s free", Load{MilliCPU: want.declared.MilliCPU})
 	case !n.hasRoom(want) && n.Reserve.Memory > n.total().Memory:
 		return "the failover reserve is being worked out"
@@ -132,7 +132,7 @@ func (d *Dispatcher) BarredByReserve() (charge Load, nodes []string) {
 	for _, l := range d.order {
 		want := l.first.group.demand()
 		for at := range l.pool.nodes.from(0) {
-			if n := d.nodes[at]; n.hasSlot() && want.declared.within(n.spare) && !n.hasRoom(&want) {
+			if n := d.nodes[at]; n.hasSlot() && want.declared.within(n.now.spare) && !n.hasRoom(&want) {
 				nodes = append(nodes, n.Name)
 			}
 		}
