@@ -106,7 +106,7 @@ func (c comparison) equals(actual string) bool {
 	case actual == c.value:
 		return true
 	case c.label == LabelFaultDomain:
-		return slices.Equal(DomainPath(actual), DomainPath(c.value))
+		return slices.Equal(domainPath(actual), domainPath(c.value))
 	case c.quoted || c.label == LabelNodeName:
 		return false
 	case isBoolean(c.value):

@@ -14,8 +14,8 @@ import (
 // == != < <= > >=, of FaultDomain with a path by ^ and !^, and has(label), joined by && || ! and
 // parentheses. Empty text matches every node.
 func ParseConstraint(text string) (*Constraint, error) {
-	if len(text) > MaxConstraintLength {
-		return nil, fmt.Errorf("longer than the limit of %s bytes", words.Number(MaxConstraintLength))
+	if len(text) > maxConstraintLength {
+		return nil, fmt.Errorf("longer than the limit of %s bytes", words.Number(maxConstraintLength))
 	}
 	p := constraintParser{text: text, tested: map[string]bool{}}
 	if p.skipSpace(); p.atEnd() {
@@ -71,8 +71,8 @@ func (p *constraintParser) series(separator string, depth int, next func(int) (c
 
 func (p *constraintParser) term(depth int) (condition, error) {
 	switch {
-	case depth > MaxConstraintDepth:
-		return nil, p.errorf("nested deeper than the limit of %d", MaxConstraintDepth)
+	case depth > maxConstraintDepth:
+		return nil, p.errorf("nested deeper than the limit of %d", maxConstraintDepth)
 	case p.accept("!"):
 		inner, err := p.term(depth + 1)
 		return not{inner}, err

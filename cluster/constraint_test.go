@@ -104,7 +104,7 @@ func TestQuoteValueEqualsOnlyItsText(t *testing.T) {
 
 func TestDomainPath(t *testing.T) {
 	for _, domain := range []string{"/dc1/r1", "dc1/r1/", "fd:/dc1/r1", "FD://dc1//r1"} {
-		if got := DomainPath(domain); !slices.Equal(got, []string{"dc1", "r1"}) {
+		if got := domainPath(domain); !slices.Equal(got, []string{"dc1", "r1"}) {
 			t.Errorf("%s: got %q", domain, got)
 		}
 	}

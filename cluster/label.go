@@ -34,10 +34,10 @@ func (n *Node) Label(name string) (string, bool) {
 }
 
 // FaultPath is the node's fault domain, from the top level down. It is empty if the node names none.
-func (n *Node) FaultPath() []string { return DomainPath(n.FaultDomain) }
+func (n *Node) FaultPath() []string { return domainPath(n.FaultDomain) }
 
-// DomainPath splits a fault domain into its levels: /dc1/r1, dc1/r1/ and fd:/dc1/r1 are all [dc1 r1].
-func DomainPath(domain string) []string {
+// domainPath splits a fault domain into its levels: /dc1/r1, dc1/r1/ and fd:/dc1/r1 are all [dc1 r1].
+func domainPath(domain string) []string {
 	const scheme = "fd:/"
 	if len(domain) >= len(scheme) && strings.EqualFold(domain[:len(scheme)], scheme) {
 		domain = domain[len(scheme):]
@@ -53,6 +53,6 @@ func DomainPath(domain string) []string {
 
 // InDomain reports whether a fault domain is another, or lies below it.
 func InDomain(inner, outer string) bool {
-	path, start := DomainPath(inner), DomainPath(outer)
+	path, start := domainPath(inner), domainPath(outer)
 	return len(path) >= len(start) && slices.Equal(path[:len(start)], start)
 }

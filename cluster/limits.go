@@ -11,18 +11,18 @@ const (
 	MaxQuantity    = 1 << 60
 	MaxNameLength  = 1024
 	MaxDomainDepth = 8
-	// MaxConstraintLength leaves room for an importer to list thousands of nodes by name.
-	MaxConstraintLength = 1 << 20
-	MaxConstraintDepth  = 64
-	// MaxConstraintChecks bounds the distinct constraints times the nodes, as each is tried on each.
+	// maxConstraintLength leaves room for an importer to list thousands of nodes by name.
+	maxConstraintLength = 1 << 20
+	maxConstraintDepth  = 64
+	// maxConstraintChecks bounds the distinct constraints times the nodes, as each is tried on each.
 	// A long one counts once more for each usualConstraint bytes.
-	MaxConstraintChecks = 200_000_000
+	maxConstraintChecks = 200_000_000
 	usualConstraint     = 100
-	// MaxRuleSpan bounds what all affinities and topology rules keep track of: the replicas that each
+	// maxRuleSpan bounds what all affinities and topology rules keep track of: the replicas that each
 	// names and, for a topology rule, the nodes.
-	MaxRuleSpan = 200_000_000
-	// MaxVotes bounds the votes of one voter. A quorum device may have one for each node.
-	MaxVotes = MaxNodes
+	maxRuleSpan = 200_000_000
+	// maxVotes bounds the votes of one voter. A quorum device may have one for each node.
+	maxVotes = MaxNodes
 	// MaxOverbooking is 10,000%, as virtual CPUs can be overbooked many times.
 	MaxOverbooking = 100
 )

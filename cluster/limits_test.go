@@ -11,7 +11,7 @@ func TestTooManyConstraintsForTheNodesAreRefused(t *testing.T) {
 	for i := range MaxNodes {
 		c.Nodes = append(c.Nodes, Node{Name: fmt.Sprint("n", i)})
 	}
-	for i := range MaxConstraintChecks/MaxNodes + 1 {
+	for i := range maxConstraintChecks/MaxNodes + 1 {
 		c.Services = append(c.Services, Service{Name: fmt.Sprint("s", i), Constraint: fmt.Sprint("NodeName == n", i)})
 	}
 	if err := c.Validate(); err == nil || !strings.Contains(err.Error(), "distinct constraints") {

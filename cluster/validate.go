@@ -36,7 +36,7 @@ type validator struct {
 	metrics      map[string]bool // true if it has a capacity or settings
 	anyCapacity  bool
 	replicas     int
-	checks, span int64 // see MaxConstraintChecks and MaxRuleSpan
+	checks, span int64 // see maxConstraintChecks and maxRuleSpan
 }
 
 func (c *Cluster) validate() *fault {
@@ -82,7 +82,7 @@ func (v *validator) metricCount() *fault {
 func (v *validator) settings(s *Settings) *fault {
 	return cmp.Or(
 		checkCount(s.FailuresToSurvive(), MaxNodes).under("reserve"),
-		checkCount(s.QuorumDevice.Votes, MaxVotes).under("votes").under("quorumDevice"),
+		checkCount(s.QuorumDevice.Votes, maxVotes).under("votes").under("quorumDevice"),
 		checkQuantity(s.VMOverhead).under("vmOverhead"),
 		checkInterval(s.MinBalancingInterval),
 		checkEnum(s.DomainSpread, SpreadNone).under("domainSpread"),
@@ -146,7 +146,7 @@ func (v *validator) node(n *Node) *fault {
 		checkDomain(n.FaultDomain).under("faultDomain"),
 		checkText(n.UpgradeDomain).under("upgradeDomain"),
 		checkEnum(n.State, Down).under("state"),
-		checkCount(n.Votes, MaxVotes).under("votes"),
+		checkCount(n.Votes, maxVotes).under("votes"),
 		eachEntry(n.Labels, func(name, _ string) *fault { return checkName(name) }).under("labels"),
 		eachEntry(n.Capacity, func(metric string, amount float64) *fault {
 			return cmp.Or(v.declare(metric), checkQuantity(amount))
@@ -292,8 +292,8 @@ func (v *validator) constraint(text string) *fault {
 	if _, err := ParseConstraint(text); err != nil {
 		return faultf("%v", err)
 	}
-	if v.checks += int64(1+len(text)/usualConstraint) * int64(len(v.Nodes)); v.checks > MaxConstraintChecks {
-		return tooMany("distinct constraints times nodes", MaxConstraintChecks)
+	if v.checks += int64(1+len(text)/usualConstraint) * int64(len(v.Nodes)); v.checks > maxConstraintChecks {
+		return tooMany("distinct constraints times nodes", maxConstraintChecks)
 	}
 	v.constraints[text] = true
 	return nil
@@ -325,7 +325,7 @@ func checkDomainPolicy(p *DomainPolicy) *fault {
 
 func checkDomains(key string, domains []string) *fault {
 	for i, domain := range domains {
-		if len(DomainPath(domain)) == 0 {
+		if len(domainPath(domain)) == 0 {
 			return faultf("%.80q names no domain", domain).at(key, i)
 		}
 		if f := checkDomain(domain); f != nil {

@@ -104,8 +104,8 @@ func (v *validator) serviceNames(key string, names []string) *fault {
 		if f := checkNewName(name, listed); f != nil {
 			return f.at(key, i)
 		}
-		if v.span += int64(v.sizes[name]); v.span > MaxRuleSpan {
-			return tooMany("replicas and nodes in all rules together", MaxRuleSpan).at(key, i)
+		if v.span += int64(v.sizes[name]); v.span > maxRuleSpan {
+			return tooMany("replicas and nodes in all rules together", maxRuleSpan).at(key, i)
 		}
 	}
 	return nil

@@ -42,7 +42,7 @@ func checkText(text string) *fault {
 }
 
 func checkDomain(domain string) *fault {
-	if depth := len(DomainPath(domain)); depth > MaxDomainDepth {
+	if depth := len(domainPath(domain)); depth > MaxDomainDepth {
 		return faultf("%d levels are more than the limit of %d", depth, MaxDomainDepth)
 	}
 	return checkText(strings.TrimSpace(domain))

@@ -16,8 +16,8 @@ import (
 	"github.com/ballast/ballast/plan"
 )
 
-// Version is the version of the JSON form of a [Result].
-const Version = 1
+// resultVersion is the version of the JSON form of a [Result].
+const resultVersion = 1
 
 // Options bound a run.
 type Options struct {
@@ -70,7 +70,7 @@ func (r *Result) Count(outcome platform.Outcome) (n int) {
 
 // NewResult is that of a run in which nothing has started.
 func NewResult(steps []plan.Step) *Result {
-	result := &Result{Version: Version, Steps: make([]Report, len(steps))}
+	result := &Result{Version: resultVersion, Steps: make([]Report, len(steps))}
 	for i, step := range steps {
 		result.Steps[i] = Report{Step: step, Number: i + 1, Outcome: platform.NotStarted}
 	}
@@ -88,7 +88,7 @@ func Run(ctx context.Context, on platform.Platform, p *plan.Plan, opts Options) 
 		return nil, err
 	}
 	r := &run{Options: opts, Result: NewResult(p.Steps), platform: on, actor: actor, plan: p, events: make(chan event)}
-	if err = r.waves(ctx); errors.Is(err, ErrStale) {
+	if err = r.waves(ctx); errors.Is(err, errStale) {
 		for _, warning := range r.warnings {
 			r.Tell(News{Text: "warning: " + warning})
 		}

@@ -238,7 +238,7 @@ func TestHowARunEnds(t *testing.T) {
 
 func TestAStalePlanStartsNothing(t *testing.T) {
 	w := newWorld(fourOnA)
-	if _, err := Run(t.Context(), w, moves("1 p a b", "2 q b c"), options(2)); !errors.Is(err, ErrStale) || len(w.log) > 0 {
+	if _, err := Run(t.Context(), w, moves("1 p a b", "2 q b c"), options(2)); !errors.Is(err, errStale) || len(w.log) > 0 {
 		t.Errorf("got %v, after starting %v", err, w.log)
 	}
 }
@@ -251,7 +251,7 @@ func TestAPlanThatWouldNowSpendTheReserveIsStale(t *testing.T) {
 	}
 	// It still fits on c, and would have fitted on b had b stayed empty.
 	w.service("other").Load, w.cluster.Nodes[2].Capacity = cluster.Amounts{"m": 95}, cluster.Amounts{"m": 200}
-	if err := Vet(t.Context(), w.cluster, made); !errors.Is(err, ErrStale) || !strings.Contains(err.Error(), "no longer survive") {
+	if err := Vet(t.Context(), w.cluster, made); !errors.Is(err, errStale) || !strings.Contains(err.Error(), "no longer survive") {
 		t.Error(err)
 	}
 }
@@ -272,7 +272,7 @@ services:
 		t.Fatal(made, err)
 	}
 	w.service("s").Load = cluster.Amounts{"m": 95}
-	if err := Vet(t.Context(), w.cluster, made); !errors.Is(err, ErrStale) {
+	if err := Vet(t.Context(), w.cluster, made); !errors.Is(err, errStale) {
 		t.Error(err)
 	}
 }

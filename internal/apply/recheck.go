@@ -14,10 +14,10 @@ import (
 	"github.com/ballast/ballast/plan"
 )
 
-// ErrStale starts the error for a plan that does not fit the cluster as it is now.
-var ErrStale = errors.New("the plan is stale")
+// errStale starts the error for a plan that does not fit the cluster as it is now.
+var errStale = errors.New("the plan is stale")
 
-func stale(cause error) error { return fmt.Errorf("%w: %w", ErrStale, cause) }
+func stale(cause error) error { return fmt.Errorf("%w: %w", errStale, cause) }
 
 // Settled refuses a cluster in which something is on its way, since the room that it will take is
 // not known.

@@ -94,6 +94,7 @@ func TestReadErrors(t *testing.T) {
 		manyKeys + "  k3: 2":              `line 22: duplicate key "k3", first given on line 5`,
 		"a:\n\tb: 1":                      "line 2 is indented with a tab",
 		"a:\u00a01\nb: 2":                 "line 1 has a no-break space",
+		"```yaml\na: 1\n```":              "line 1 is a Markdown fence",
 		"a: &x [*x]":                      "line 1: the alias",
 		"a: {<<: 1}":                      "line 1: << merges maps",
 		"a: {[b]: 1}":                     "line 1: expected a key",
@@ -110,7 +111,7 @@ func TestReadErrors(t *testing.T) {
 		"{\"a\": 1 /* b }":                "line 1: invalid JSON",
 		"{\"a\": 1}\n{}\n":                "line 2: invalid JSON: text follows",
 
-		"a: " + strings.Repeat("x", MaxYAMLPiece): "larger than the limit of 32 MiB",
+		"a: " + strings.Repeat("x", maxYAMLPiece): "larger than the limit of 32 MiB",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %s", text, err, want)
@@ -124,7 +125,7 @@ func TestHugeFileIsRefusedByItsSize(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = file.Close() })
-	if err := file.Truncate(MaxJSONSize + 1); err != nil {
+	if err := file.Truncate(maxJSONSize + 1); err != nil {
 		t.Fatal(err)
 	}
 	_, err = Read(file)
@@ -176,7 +177,7 @@ func TestAliasesReachAcrossALargeFile(t *testing.T) {
 }
 
 func TestOnlyAnItemInBracesHasASmallLimit(t *testing.T) {
-	lines := strings.Repeat("   "+strings.Repeat("x", 1020)+",\n", MaxBracedItem/1024)
+	lines := strings.Repeat("   "+strings.Repeat("x", 1020)+",\n", maxBracedItem/1024)
 	if _, err := read("list:\n- {a: 1}\n- {b: [\n" + lines + "  ]}\n"); err == nil || !strings.HasPrefix(err.Error(), "line 3: an item in braces") {
 		t.Errorf("in braces: %v", err)
 	}

@@ -125,8 +125,8 @@ func (r *jsonReader) start() (Value, error) {
 	offset := int(r.tokens.InputOffset())
 	r.line += countLines(r.text[r.counted:offset])
 	r.counted = offset
-	if r.values++; r.values > MaxValues {
-		return Value{}, errorf(r.line, "one item holds more than the limit of %d values", MaxValues)
+	if r.values++; r.values > maxValues {
+		return Value{}, errorf(r.line, "one item holds more than the limit of %d values", maxValues)
 	}
 	switch token.Kind() {
 	case '{':

@@ -17,24 +17,24 @@ import (
 
 // Limits on a document.
 const (
-	MaxJSONSize = 1 << 30
-	// MaxYAMLSize is lower because YAML is read at a tenth of the speed.
-	MaxYAMLSize = 256 << 20
-	// MaxYAMLPiece bounds YAML that cannot be read list item by list item, as its tree takes from 30
+	maxJSONSize = 1 << 30
+	// maxYAMLSize is lower because YAML is read at a tenth of the speed.
+	maxYAMLSize = 256 << 20
+	// maxYAMLPiece bounds YAML that cannot be read list item by list item, as its tree takes from 30
 	// to 90 times the room of its text.
-	MaxYAMLPiece = 32 << 20
-	// MaxBracedItem bounds a YAML list item in braces or brackets. It could turn out to be a key, so the
+	maxYAMLPiece = 32 << 20
+	// maxBracedItem bounds a YAML list item in braces or brackets. It could turn out to be a key, so the
 	// parser holds all of its tokens, at up to 600 times the room of their text.
-	MaxBracedItem = 1 << 20
+	maxBracedItem = 1 << 20
 	// MaxTreeSize bounds a document that is held as one tree.
 	MaxTreeSize = 32 << 20
 	// MaxDepth is several times what any of our formats needs.
 	MaxDepth = 32
-	// MaxValues bounds one item of a JSON list, and leaves room for a service with millions of replicas.
-	MaxValues = 20_000_000
-	// MaxAliased bounds the values that all aliases stand for, at twenty for each item of the largest
+	// maxValues bounds one item of a JSON list, and leaves room for a service with millions of replicas.
+	maxValues = 20_000_000
+	// maxAliased bounds the values that all aliases stand for, at twenty for each item of the largest
 	// file that may have them.
-	MaxAliased = 10_000_000
+	maxAliased = 10_000_000
 )
 
 // jsonStart tells JSON from YAML, which may also start with a bracket but seldom quotes its keys.
@@ -50,8 +50,8 @@ func Read(r io.Reader) (Document, error) {
 	case jsonStart.Match(text):
 		blankExtensions(text)
 		return stream(text, readJSON), nil
-	case len(text) > MaxYAMLSize:
-		return nil, tooLarge(MaxYAMLSize, "YAML; JSON may be larger")
+	case len(text) > maxYAMLSize:
+		return nil, tooLarge(maxYAMLSize, "YAML; JSON may be larger")
 	}
 	return stream(text, readYAML), nil
 }
@@ -89,16 +89,16 @@ func Decode(r io.Reader) io.Reader {
 // ReadText reads and decodes a whole file, and makes sure that it is text.
 func ReadText(r io.Reader) ([]byte, error) {
 	if file, ok := r.(fs.File); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > MaxJSONSize {
-			return nil, tooLarge(MaxJSONSize, "a file")
+		if info, err := file.Stat(); err == nil && info.Size() > maxJSONSize {
+			return nil, tooLarge(maxJSONSize, "a file")
 		}
 	}
-	text, err := io.ReadAll(io.LimitReader(Decode(r), MaxJSONSize+1))
+	text, err := io.ReadAll(io.LimitReader(Decode(r), maxJSONSize+1))
 	switch {
 	case err != nil:
 		return nil, err
-	case len(text) > MaxJSONSize:
-		return nil, tooLarge(MaxJSONSize, "a file")
+	case len(text) > maxJSONSize:
+		return nil, tooLarge(maxJSONSize, "a file")
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
 		at := bytes.IndexAny(text, "\x00\uFFFD")
 		return nil, errorf(lineAt(text, at), "this is not UTF-8 text; save the file as UTF-8")

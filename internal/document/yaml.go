@@ -41,8 +41,8 @@ var outerBrace = regexp.MustCompile(`^((?: *(?:#.*)?\r?\n)*)\{`)
 
 // parse returns the map that the piece holds.
 func (p piece) parse() (Value, error) {
-	if len(p.text) > MaxYAMLPiece {
-		return Value{}, tooLarge(MaxYAMLPiece, "YAML with aliases, or without one list item to a line; JSON may be larger")
+	if len(p.text) > maxYAMLPiece {
+		return Value{}, tooLarge(maxYAMLPiece, "YAML with aliases, or without one list item to a line; JSON may be larger")
 	}
 	// A brace that starts a line could open a key, so the parser would hold every token up to its
 	// partner: six times the memory. After --- it cannot.
@@ -75,7 +75,7 @@ type anchor struct {
 // load parses the one document in the text. Empty ones, as a final --- makes, do not count.
 func (r *yamlReader) load() (*yaml.Node, error) {
 	if line := oversizedItem(r.text); line > 0 {
-		return nil, errorf(r.lines+line, "an item in braces or brackets is larger than the limit of %d MiB; put each key on its own line, or use JSON", MaxBracedItem>>20)
+		return nil, errorf(r.lines+line, "an item in braces or brackets is larger than the limit of %d MiB; put each key on its own line, or use JSON", maxBracedItem>>20)
 	}
 	loader, err := yaml.NewLoader(bytes.NewReader(r.text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(MaxDepth))))
 	if err != nil {
@@ -110,17 +110,19 @@ func (r *yamlReader) syntaxError(err error) error {
 	if start := r.lines + int32(load.ContextMark.Line); load.ContextMsg != "" && start > r.lines && start != line {
 		cause += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, start)
 	}
-	return errorf(line, "invalid YAML: %s%s", cause, r.invisibleCause(line))
+	return errorf(line, "invalid YAML: %s%s", cause, r.likelyCause(line))
 }
 
-// invisibleCause points out white space that looks right but is not, on a line or the one before.
-func (r *yamlReader) invisibleCause(line int32) string {
+// likelyCause points out what looks right but is not, on a line or the one before.
+func (r *yamlReader) likelyCause(line int32) string {
 	number := r.lines
 	for text := range bytes.Lines(r.text) {
 		switch number++; {
 		case number < line-1 || number > line:
 		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
 			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", number)
+		case bytes.HasPrefix(text, []byte("```")):
+			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", number)
 		case bytes.ContainsRune(text, '\u00a0'):
 			return fmt.Sprintf(" (line %d has a no-break space; use a plain one)", number)
 		}
@@ -175,8 +177,8 @@ func (r *yamlReader) alias(n *yaml.Node) (Value, error) {
 		return Value{}, errorf(r.line(n), "the alias %.80q is inside its own anchor", n.Value)
 	}
 	r.size += target.size
-	if r.aliased += target.size; r.aliased > MaxAliased {
-		return Value{}, errorf(r.line(n), "aliases expand to more than the limit of %d values", MaxAliased)
+	if r.aliased += target.size; r.aliased > maxAliased {
+		return Value{}, errorf(r.line(n), "aliases expand to more than the limit of %d values", maxAliased)
 	}
 	v := target.value
 	v.Line = r.line(n)

@@ -71,9 +71,9 @@ func startsWord(text []byte, sign byte) bool {
 
 var bracedItem = regexp.MustCompile(`^- +[{\[]`)
 
-// oversizedItem returns the line of the first list item that is past [MaxBracedItem], or else 0.
+// oversizedItem returns the line of the first list item that is past [maxBracedItem], or else 0.
 func oversizedItem(text []byte) int32 {
-	if len(text) <= MaxBracedItem {
+	if len(text) <= maxBracedItem {
 		return 0
 	}
 	var number, first int32
@@ -91,7 +91,7 @@ func oversizedItem(text []byte) int32 {
 				first = number
 			}
 		}
-		if size += len(line); first > 0 && size > MaxBracedItem {
+		if size += len(line); first > 0 && size > maxBracedItem {
 			return first
 		}
 	}

@@ -7,7 +7,7 @@ func TestADriveIsNoScheme(t *testing.T) {
 		`C:\exports\lab.xlsx`: false, "C:/exports": false, "c://exports": false, `\\host\share\lab.yaml`: false,
 		"proxmox://pve1": true, "kubernetes://": true, "://user:secret@host": true,
 	} {
-		if IsLive(arg) != live {
+		if isLive(arg) != live {
 			t.Errorf("%s: live is %t", arg, !live)
 		}
 	}

@@ -71,7 +71,7 @@ func (in *input) asFile() platform.File {
 }
 
 func (l *loader) load(arg string) error {
-	if IsLive(arg) {
+	if isLive(arg) {
 		return l.openLive(arg)
 	}
 	in, err := l.look(arg)

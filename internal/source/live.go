@@ -9,8 +9,8 @@ import (
 	"github.com/ballast/ballast/internal/platform"
 )
 
-// IsLive reports whether an argument is the address of a live system, and not a file.
-func IsLive(arg string) bool {
+// isLive reports whether an argument is the address of a live system, and not a file.
+func isLive(arg string) bool {
 	scheme, _, found := strings.Cut(arg, "://")
 	return found && len(scheme) != 1 // one letter is a Windows drive
 }
@@ -18,7 +18,7 @@ func IsLive(arg string) bool {
 // Open returns the one live system among the sources. The others are read now, and laid over each
 // reading of it. The result is a [platform.Watcher] if the system is.
 func Open(args []string, opts Options) (platform.Platform, error) {
-	if !slices.ContainsFunc(args, IsLive) {
+	if !slices.ContainsFunc(args, isLive) {
 		return nil, errors.New("no source is a live system; give an address such as proxmox://HOST or kubernetes://CONTEXT")
 	}
 	l := &loader{Options: opts, exportOf: map[string]string{}, again: true}

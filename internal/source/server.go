@@ -47,7 +47,7 @@ func (ballastServer) Act(context.Context) (platform.Actor, error) {
 // Follow is [Open] for a server, which also takes files alone and then reads them again each time.
 // The name that it returns holds no password.
 func Follow(args []string, opts Options) (p platform.Platform, name string, err error) {
-	if i := slices.IndexFunc(args, IsLive); i >= 0 {
+	if i := slices.IndexFunc(args, isLive); i >= 0 {
 		p, err = Open(args, opts)
 		scheme, rest, _ := strings.Cut(args[i], "://")
 		rest, _, _ = strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "?")

@@ -71,7 +71,7 @@ func (l *loader) close() {
 
 func (l *loader) loadAll(args []string) error {
 	for i, arg := range args {
-		if slices.Contains(args[:i], arg) && !IsLive(arg) {
+		if slices.Contains(args[:i], arg) && !isLive(arg) {
 			return fmt.Errorf("%s is given twice", arg)
 		}
 	}

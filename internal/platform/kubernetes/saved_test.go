@@ -44,6 +44,7 @@ func TestEveryFormGivesTheSameCluster(t *testing.T) {
 		"typed lists":       {`{"kind": "NodeList", "items": [{` + nodeBody + `]}`, `{"items": [{` + podBody + `], "kind": "PodList"}`},
 		"bare arrays":       {`[{` + podBody + `]`, "\n [ {" + nodeBody + `]`},
 		"objects in a row":  {oneNode + "\n" + onePod},
+		"another case":      {strings.NewReplacer(`"Node"`, `"node"`, `"Pod"`, `"POD "`).Replace(list)},
 		"given twice":       {list, onePod},
 		"YAML":              {toYAML(t, list)},
 		"YAML with CRLF":    {strings.ReplaceAll(toYAML(t, list), "\n", "\r\n")},

@@ -191,7 +191,7 @@ func (s *stream) object(raw jsontext.Value, kind string) error {
 		}
 		s.guessed++
 	}
-	if strings.HasSuffix(kind, "List") {
+	if kind = properKind(kind); strings.HasSuffix(kind, "List") {
 		return fmt.Errorf("a %.40q is inside another list; save each on its own", kind)
 	}
 	if err := s.add(kind, raw); err != nil {
@@ -204,6 +204,16 @@ func (s *stream) object(raw jsontext.Value, kind string) error {
 		return fmt.Errorf("%s %.80q: %w", kind, named.Metadata.Name, err)
 	}
 	return nil
+}
+
+// properKind takes pod for Pod, as one that was passed over would leave its node looking emptier.
+func properKind(kind string) string {
+	for _, known := range [...]string{kindPod, kindNode, kindNamespace, kindVolume, kindClaim, kindBudget, kindCSINode} {
+		if strings.EqualFold(strings.TrimSpace(kind), known) {
+			return known
+		}
+	}
+	return kind
 }
 
 // statedKind reads no further than an object's kind, which comes first or second as a rule.
