@@ -42,7 +42,7 @@ func (d *Dispatcher) occupy(t *task, n *node, want demand, forced bool) {
 		n.watching[t] = struct{}{}
 		return
 	}
-	s := stay{want, t, t.last().Started.Add(SettleTime), forced}
+	s := stay{want, t, t.last().Started.Add(settleTime), forced}
 	n.working = append(n.working, s)
 	n.enter(&s, +1)
 	d.refresh(n)

@@ -44,10 +44,10 @@ type Sample struct {
 }
 
 const (
-	// SettleTime is how long a task runs before a sample is taken to cover it.
-	SettleTime = 3 * time.Second
-	// StaleAfter is the age at which a sample is no longer trusted: several have then been missed.
-	StaleAfter = 15 * time.Second
+	// settleTime is how long a task runs before a sample is taken to cover it.
+	settleTime = 3 * time.Second
+	// staleAfter is the age at which a sample is no longer trusted: several have then been missed.
+	staleAfter = 15 * time.Second
 )
 
 // node is a Node with what runs there.
@@ -72,24 +72,6 @@ type ledger struct {
 	unseen Load
 	// forced counts the tasks that were let past the thresholds.
 	forced int
-}
-
-// outlook is what a node could still take. It is worked out when the node changes, so that a
-// decision only compares numbers.
-type outlook struct {
-	score float64
-	// emptied is the room that it would have with no task running.
-	now, emptied room
-	// uncommitted is for estimates.
-	uncommitted      int64
-	congested, fresh bool
-}
-
-// room is what tasks may take of a node. spare is for declared needs, and unreserved for tasks that are not preemptible.
-type room struct{ spare, unreserved Load }
-
-func (r *room) takes(want *demand) bool {
-	return want.declared.within(r.spare) && (want.preemptible || want.charge.within(r.unreserved))
 }
 
 func (n *node) takesTasks() bool {
@@ -155,42 +137,11 @@ func (n *node) enter(s *stay, sign int64) {
 	}
 }
 
-func (n *node) review() {
-	seen := n.sample
-	if seen.At.IsZero() { // go by what is known to be there
-		seen = Sample{CommittedMemory: n.Services.Memory, Free: Load{MilliCPU: n.Capacity.MilliCPU - n.Services.MilliCPU}}
-	}
-	overrun := Load{Memory: n.overrun()}
-	n.emptied = room{n.available(), n.firmRoom()}
-	n.now = room{n.emptied.spare.minus(n.charged).minus(overrun), n.emptied.unreserved.minus(n.firm).minus(overrun)}
-	n.uncommitted = roundUp(float64(cmp.Or(seen.Memory, n.total().Memory))*n.Thresholds.MemoryPercent/100) - seen.CommittedMemory - n.unseen.Memory
-
-	idle := float64(seen.Free.MilliCPU-n.unseen.MilliCPU) / 1000
-	n.congested = seen.RunQueue+max(-idle, 0) >= n.Thresholds.RunQueue
-	// Where there is no CPU to spare, the shortest wait for one is best.
-	if idle -= seen.RunQueue; idle >= 0 {
-		n.score = idle * n.CPUProfile
-	} else {
-		n.score = idle / (n.CPUProfile * max(float64(n.Capacity.MilliCPU)/1000, 1))
-	}
-}
-
-// hasRoom holds in every mode, and is never waived.
-func (o *outlook) hasRoom(want *demand) bool { return o.now.takes(want) }
-
-func (o *outlook) withinThresholds(want *demand) bool {
-	return !o.congested && want.estimate.Memory <= o.uncommitted
-}
-
-// couldTake reports whether a task would have room once the node's other tasks have ended. Only
-// then is there a point in waiting for them.
-func (n *node) couldTake(want *demand) bool { return n.takesTasks() && n.emptied.takes(want) }
-
 // SetNode adds a node or changes it. If services now take room that preemptible tasks hold, the
 // newest of those are stopped.
 func (d *Dispatcher) SetNode(to Node) {
 	n := d.nodeNamed(to.Name)
-	to.CPUProfile = cmp.Or(to.CPUProfile, 1)
+	to.CPUProfile, to.Resources = cmp.Or(to.CPUProfile, 1), append([]string{}, to.Resources...)
 	before, wasRemoved, hadRoom := n.Node, n.removed, n.vacant()
 	n.Node, n.removed = to, false
 	if wasRemoved || before.OS != to.OS || before.Containers != to.Containers || before.Capacity != to.Capacity ||
@@ -234,7 +185,7 @@ func (d *Dispatcher) Observe(name string, s Sample) {
 			n.unseen = n.unseen.plus(stay.estimate)
 		}
 	}
-	d.nextStale = earliest(d.nextStale, s.At.Add(StaleAfter))
+	d.nextStale = earliest(d.nextStale, s.At.Add(staleAfter))
 	d.refresh(n)
 }
 
@@ -249,7 +200,7 @@ func (d *Dispatcher) ageSamples(now time.Time) {
 	}
 	d.nextStale = time.Time{}
 	for _, n := range d.nodes {
-		expiry := n.sample.At.Add(StaleAfter)
+		expiry := n.sample.At.Add(staleAfter)
 		if n.fresh = n.fresh && !now.After(expiry); n.fresh {
 			d.nextStale = earliest(d.nextStale, expiry)
 		}

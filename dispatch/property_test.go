@@ -91,7 +91,7 @@ func TestALargeTaskStartsUnderAnEndlessStreamOfSmallOnes(t *testing.T) {
 
 func TestABurstSpreadsAlthoughSamplesAreStale(t *testing.T) {
 	for _, mode := range modes {
-		for _, age := range []time.Duration{StaleAfter / 2, time.Hour} {
+		for _, age := range []time.Duration{staleAfter / 2, time.Hour} {
 			w := gridOf(t, mode, 10, func(n *Node) { n.Thresholds.Processes, n.Capacity.MilliCPU = 1000, 64000 })
 			w.now = w.now.Add(time.Second)
 			for i := range 10 {

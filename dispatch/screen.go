@@ -47,6 +47,9 @@ func (d *Dispatcher) screen() {
 	d.unscreened = nil
 }
 
+// mostOffering is how many nodes a run's log names for one task.
+const mostOffering = 20
+
 func (d *Dispatcher) offer(g *group, p *pool) string {
 	required := "requires " + strings.Join(g.Requires, ", ")
 	if d.settings.IgnoreResources {
@@ -56,16 +59,7 @@ func (d *Dispatcher) offer(g *group, p *pool) string {
 	for at := range p.nodes.from(0) {
 		names = append(names, d.nodes[at].Name)
 	}
-	return required + "; offered by " + someOf(names)
-}
-
-// someOf lists names, of which a long list ends in a count.
-func someOf(names []string) string {
-	const most = 20
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return required + "; offered by " + words.Some(names, mostOffering)
 }
 
 func (d *Dispatcher) refusal(g *group, p *pool) string {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/internal/document"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // Mode says how a node is chosen for a task.
@@ -96,7 +97,7 @@ func (s Settings) CheckLevel(name string) error {
 	if _, ok := s.Levels[name]; ok || name == "" {
 		return nil
 	}
-	hint := cmp.Or(document.DidYouMean(name, maps.Keys(s.Levels)), "; the levels are: "+someOf(slices.Sorted(maps.Keys(s.Levels))))
+	hint := cmp.Or(document.DidYouMean(name, maps.Keys(s.Levels)), "; the levels are: "+words.List(slices.Sorted(maps.Keys(s.Levels))))
 	return fmt.Errorf("%w %.80q%s", ErrUnknownLevel, name, hint)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ballast/ballast/internal/document"
+	"github.com/ballast/ballast/internal/words"
 )
 
 // statusVersion is the version of a status as JSON.
@@ -143,7 +144,7 @@ func (g *group) whyPending() string {
 			names = append(names, need.Name)
 		}
 	}
-	return "needs " + someOf(names)
+	return "needs " + words.List(names)
 }
 
 // NodeStatus is a node with what is known of its load.

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// DefaultLease outlasts a server's restart, and still has a dead node's tasks running again within a minute.
-	DefaultLease = 30 * time.Second
+	// defaultLease outlasts a server's restart, and still has a dead node's tasks running again within a minute.
+	defaultLease = 30 * time.Second
 	// maxSettings keeps them in one record of the store, and has room for thousands of nodes.
 	maxSettings = 512 << 10
 )
@@ -44,7 +44,7 @@ var (
 
 // Parse checks settings and works them out.
 func Parse(changed map[string]string) (Settings, error) {
-	s := Settings{Changed: changed, Settings: dispatch.Settings{}.WithDefaults(), Lease: DefaultLease, byNode: map[string][]tweak{}}
+	s := Settings{Changed: changed, Settings: dispatch.Settings{}.WithDefaults(), Lease: defaultLease, byNode: map[string][]tweak{}}
 	size := 0
 	for _, path := range slices.Sorted(maps.Keys(changed)) {
 		if size += len(path) + len(changed[path]); size > maxSettings {
