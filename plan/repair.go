@@ -9,8 +9,12 @@ import (
 	"github.com/ballast/ballast/internal/search"
 )
 
-// mostSuspects is the number of replicas whose moves are compared to mend one breach.
-const mostSuspects = 8
+const (
+	// mostSuspects is the number of replicas whose moves are compared to mend one breach.
+	mostSuspects = 8
+	// manyClashes is the number in one affinity past which comparing them for each move takes long.
+	manyClashes = 100
+)
 
 // repair mends broken rules and empties draining nodes, with as few steps as it can.
 func (p *planner) repair(ctx context.Context) {
@@ -93,12 +97,44 @@ func (m *mender) mend(ctx context.Context, found []breach, hard bool) {
 			m.rehome(replica)
 		}
 	}
-	m.width = max(mendEffort/mostSuspects/max(len(found), 1), leastWidth)
+	m.width = max(mendEffort/mostSuspects/max(m.movesFor(found), 1), leastWidth)
 	for _, b := range found {
+		if b.hard == hard && b.group != none {
+			m.scatter(ctx, b)
+		}
 		for b.hard == hard && b.replica == none && ctx.Err() == nil && m.relieve(m.suspects(b)) {
 			m.report(PhaseRepair, m.state.Mark())
 		}
 	}
+}
+
+// scatter tries each suspect just once, if a rule that keeps services apart is broken many times over.
+// Any move out of a clash then does as well as another, and comparing them anew each time is slow.
+func (m *mender) scatter(ctx context.Context, b breach) {
+	if a := m.Groups[b.group].Affinity; a == nil || !a.Apart || m.lawful.breach[b.group] <= manyClashes {
+		return
+	}
+	for _, replica := range m.suspects(b) {
+		want, mark := m.lawful.breachWithout(b.group, replica), m.state.Mark()
+		if want == int(m.lawful.breach[b.group]) || ctx.Err() != nil {
+			continue
+		}
+		// Only a move that ends all its clashes is sure to be its last.
+		if m.take(m.direct(replica)) && int(m.lawful.breach[b.group]) > want {
+			m.state.Rewind(mark)
+		}
+		m.report(PhaseRepair, m.state.Mark())
+	}
+}
+
+// movesFor guesses how many moves some breaches will take. One large group can need thousands.
+func (m *mender) movesFor(found []breach) (moves int) {
+	for _, b := range found {
+		if moves++; b.group != none {
+			moves += max(min(int(m.lawful.breach[b.group]), len(m.Groups[b.group].Replicas))-1, 0)
+		}
+	}
+	return moves
 }
 
 func (m *mender) misplaced(replica int32) bool {

@@ -95,3 +95,42 @@ func TestReplayJudgesSteps(t *testing.T) {
 		}
 	}
 }
+
+// crowded has machines that must be apart, four on each of the first nodes, and nodes to spare.
+func crowded(machines int) *cluster.Cluster {
+	c := &cluster.Cluster{Affinities: []cluster.Affinity{{Apart: true}}}
+	for i := range machines + 6 {
+		c.Nodes = append(c.Nodes, cluster.Node{Name: fmt.Sprint("n", i)})
+	}
+	for i := range machines {
+		c.Services = append(c.Services, cluster.Service{Name: fmt.Sprint("vm", i), Placement: []cluster.Replica{{Node: fmt.Sprint("n", i/4)}}})
+		c.Affinities[0].Services = append(c.Affinities[0].Services, fmt.Sprint("vm", i))
+	}
+	return c
+}
+
+func TestMovesToClearNodesShareAWave(t *testing.T) {
+	for _, machines := range []int{24, 100} {
+		c := crowded(machines)
+		p := mustPlan(t, c, plan.Options{})
+		if want := machines / 4 * 3; len(p.Steps) != want || p.Steps[want-1].Wave != 1 || !p.OK() {
+			t.Fatalf("want %d steps in one wave, got\n%s", want, showSteps(p))
+		}
+		if err := rehearse(c, p, 1); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// A chain ends well, but a machine may arrive before the one in its place has left.
+func TestReplayRefusesALongChainInOneWave(t *testing.T) {
+	c := crowded(24)
+	var chain []plan.Step
+	for i := range c.Services {
+		c.Services[i].Placement[0].Node = fmt.Sprint("n", i)
+		chain = append(chain, plan.Step{Wave: 1, Action: plan.Move, Service: c.Services[i].Name, From: fmt.Sprint("n", i), To: fmt.Sprint("n", i+1)})
+	}
+	if _, err := plan.Replay(c, chain); err == nil || !strings.Contains(err.Error(), "may break a rule") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -13,11 +13,13 @@ type packer struct {
 	*rule.Model
 	phase       Phase
 	first, last int
+	single      bool // whether the stride being placed is one op
 	// peak holds a row for each node: its load if everything had arrived and nothing had left.
 	peak       []int64
 	departures [][]departure // by node, in wave order
 	seats      map[seat]int  // the last wave to use each
 	groups     map[int32]turn
+	lots       map[int32]map[int32]lot // by domain, for each hard affinity that keeps apart and has had a step
 }
 
 // departure is load that a node is rid of once a wave is over.
@@ -35,12 +37,21 @@ type turn struct {
 	// starts is set when all those steps start replicas. More of them can join that wave: whichever
 	// finish first, the replicas that run are part of an arrangement that keeps the rule.
 	starts bool
+	// alone is the last wave with a step that does not move clear.
+	alone int
+}
+
+// lot is one domain under a rule that keeps services apart.
+type lot struct {
+	replicas int
+	// wave is the last in which one came or went.
+	wave int
 }
 
 func newPacker(m *rule.Model) *packer {
 	return &packer{
 		Model: m, peak: m.Loads(m.Start), departures: make([][]departure, len(m.Cluster.Nodes)),
-		seats: map[seat]int{}, groups: map[int32]turn{},
+		seats: map[seat]int{}, groups: map[int32]turn{}, lots: map[int32]map[int32]lot{},
 	}
 }
 
@@ -50,6 +61,7 @@ func (p *packer) place(s stride) int {
 		p.phase, p.first = s[0].phase, p.last+1
 	}
 	wave := p.first
+	p.single = len(s) == 1
 	for _, o := range s {
 		wave = max(wave, p.afterRules(o))
 		for _, c := range o.changes() {
@@ -66,8 +78,8 @@ func (p *packer) place(s stride) int {
 // starts reports whether a step only starts a secondary or stateless replica.
 func (p *packer) starts(o op) bool { return !p.Live(o.from.Node) && o.action != Drop && !o.to.Primary }
 
-// takesTurns reports whether the steps of a group go one at a time. Seats already keep stateless
-// replicas from sharing a node.
+// takesTurns reports whether the steps of a group go one at a time, unless they move clear. Seats already
+// keep stateless replicas from sharing a node.
 func (p *packer) takesTurns(group int32) bool {
 	g := &p.Groups[group]
 	if g.Rule == cluster.RuleOnePerNode {
@@ -86,13 +98,42 @@ func (p *packer) afterRules(o op) int {
 	partition := p.PartitionOf[o.replica]
 	wave := max(p.seats[seat{partition, from}], p.seats[seat{partition, to}]) + 1
 	for _, group := range p.Partitions[partition].Groups {
-		if last := p.groups[group]; last.starts && p.starts(o) {
+		switch last := p.groups[group]; {
+		case p.movesClear(group, o):
+			wave = max(wave, last.alone+1, p.lotsOf(group)[p.Domain(p.Groups[group].Affinity.By, to)].wave+1)
+		case last.starts && p.starts(o):
 			wave = max(wave, last.wave)
-		} else {
+		default:
 			wave = max(wave, last.wave+1)
 		}
 	}
 	return wave
+}
+
+// movesClear reports whether a step moves a running replica, of services that must be apart, to a
+// domain that holds none of them. Once that domain is clear, no other such move can make it unsafe.
+func (p *packer) movesClear(group int32, o op) bool {
+	lots := p.lotsOf(group)
+	return lots != nil && p.single && o.action == Move && p.Live(o.from.Node) && lots[p.Domain(p.Groups[group].Affinity.By, o.to.Node)].replicas == 0
+}
+
+// lotsOf is nil unless a group is a hard affinity that keeps services apart.
+func (p *packer) lotsOf(group int32) map[int32]lot {
+	g := &p.Groups[group]
+	if p.lots[group] == nil && g.Hard && g.Affinity != nil && g.Affinity.Apart {
+		p.lots[group] = map[int32]lot{}
+		for _, replica := range g.Replicas {
+			p.count(group, p.Start[replica].Node, 1, 0)
+		}
+	}
+	return p.lots[group]
+}
+
+func (p *packer) count(group, node int32, change, wave int) {
+	if lots := p.lots[group]; lots != nil && p.Live(node) {
+		domain := p.Domain(p.Groups[group].Affinity.By, node)
+		lots[domain] = lot{lots[domain].replicas + change, max(lots[domain].wave, wave)}
+	}
 }
 
 // arrive adds a change's load to its target, and returns the first wave with room for it.
@@ -130,8 +171,13 @@ func (p *packer) record(o op, wave int) {
 		}
 	}
 	for _, group := range p.Partitions[partition].Groups {
-		if last := p.groups[group]; p.takesTurns(group) {
-			p.groups[group] = turn{wave, p.starts(o) && p.startAtOnce(group) && (last.starts || last.wave < wave)}
+		switch last := p.groups[group]; {
+		case p.movesClear(group, o):
+			p.groups[group] = turn{wave: max(wave, last.wave), alone: last.alone}
+		case p.takesTurns(group):
+			p.groups[group] = turn{wave, p.starts(o) && p.startAtOnce(group) && (last.starts || last.wave < wave), wave}
 		}
+		p.count(group, o.from.Node, -1, wave)
+		p.count(group, o.to.Node, 1, wave)
 	}
 }
