@@ -17,9 +17,9 @@ const (
 	// maxConstraintChecks bounds the distinct constraints times the nodes, as each is tried on each.
 	// A long one counts once more for each usualConstraint bytes.
 	maxConstraintChecks = 200_000_000
-	usualConstraint     = 100
+	usualConstraint     = 500
 	// maxRuleSpan bounds what all affinities and topology rules keep track of: the replicas that each
-	// names and, for a topology rule, the nodes.
+	// names, and the nodes for each way to divide them into domains.
 	maxRuleSpan = 200_000_000
 	// maxVotes bounds the votes of one voter. A quorum device may have one for each node.
 	maxVotes = MaxNodes

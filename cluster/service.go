@@ -35,8 +35,8 @@ type Service struct {
 	// Unmodelled names rules of the platform that Ballast cannot follow. The service is then never
 	// moved and, if it is protected, never said to survive.
 	Unmodelled []string
-	// Incomplete says what the source did not know about its load. It is placed and moved as usual
-	// but, if it is protected, never said to survive.
+	// Incomplete says what the source did not know about it, such as its load. It is placed and moved
+	// as usual but, if it is protected, never said to survive.
 	Incomplete string
 	Placement  []Replica
 	// Process is set for a service that agents run.

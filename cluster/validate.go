@@ -31,9 +31,10 @@ type validator struct {
 	nodes, services map[string]struct{}
 	// sizes holds the replicas of each service, if there are rules among services.
 	sizes        map[string]int
-	labels       map[string]bool // those that some node is known to have
-	constraints  map[string]bool // those that parse
-	metrics      map[string]bool // true if it has a capacity or settings
+	labels       map[string]bool    // those that some node is known to have
+	constraints  map[string]bool    // those that parse
+	metrics      map[string]bool    // true if it has a capacity or settings
+	zonings      map[[2]string]bool // by the label and the constraint of a topology rule
 	anyCapacity  bool
 	replicas     int
 	checks, span int64 // see maxConstraintChecks and maxRuleSpan
@@ -51,7 +52,7 @@ func (c *Cluster) validate() *fault {
 		metrics:     map[string]bool{},
 	}
 	if len(c.Affinities)+len(c.Topology) > 0 {
-		v.sizes, v.labels = make(map[string]int, len(c.Services)), map[string]bool{}
+		v.sizes, v.labels, v.zonings = make(map[string]int, len(c.Services)), map[string]bool{}, map[[2]string]bool{}
 	}
 	if f := cmp.Or(v.settings(&c.Settings), v.metricCount()); f != nil {
 		return f.under(settingsKey)

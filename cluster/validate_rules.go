@@ -54,7 +54,9 @@ func (v *validator) topologies() *fault {
 }
 
 func (v *validator) topology(t *Topology) *fault {
-	v.span += int64(len(v.Nodes))
+	if zoning := [2]string{t.Label, t.Over}; !v.zonings[zoning] {
+		v.zonings[zoning], v.span = true, v.span+int64(len(v.Nodes))
+	}
 	if f := cmp.Or(
 		v.serviceNames("services", t.Services), v.serviceNames("near", t.Near),
 		v.serviceNames("avoid", t.Avoid), v.serviceNames("counting", t.Counting),

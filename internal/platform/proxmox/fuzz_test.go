@@ -46,6 +46,7 @@ func checkReplies(t *testing.T, text string, read func(*inventory, row)) {
 func FuzzConfig(f *testing.F) {
 	fuzztest.Seed(f, `{"scsi0": "ceph:vm-1-disk-0,size=32G", "scsi1": "file=lvm:vm-1-disk-1,size=1.5T,replicate=0", "ide2": "none,media=cdrom", "net0": "virtio=0A,bridge=vmbr0"}`,
 		`{"hostpci0": "mapping=gpu", "usb0": "spice", "serial0": "socket", "cpu": "host,flags=+aes", "cicustom": "user=lvm:snippets/u", "unused0": "lvm:vm-1-disk-2"}`,
+		`{"sata0": "lvm:a,size=-1G", "sata1": "lvm:b,size=NaN", "sata2": "lvm:c,size=Inf"}`,
 		`{"rootfs": "lvm:subvol-4,size=8G", "mp0": "/srv,mp=/srv,shared=1", "lxc": [["lxc.mount.entry", "/dev/dri x"]]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		checkReplies(t, text, func(inv *inventory, config row) {

@@ -5,8 +5,9 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // replicasOf returns, by guest, the nodes that hold a copy of its disks. A guest whose jobs are all
@@ -182,12 +183,12 @@ func (h hardware) copy(storage, size string) {
 	h.guest.copied[storage] += bytesIn(size)
 }
 
-// bytesIn reads a size such as 32G, whose units are powers of 1024.
+// bytesIn reads a size such as 32G, whose units are powers of 1024. It is zero if that is no size.
 func bytesIn(size string) float64 {
 	const units = "KMGT"
 	digits := strings.TrimRight(size, units)
-	n, err := strconv.ParseFloat(digits, 64)
-	if err != nil {
+	n, ok := document.ParseNumber(digits)
+	if !ok || n < 0 {
 		return 0
 	}
 	if digits != size {
