@@ -28,8 +28,8 @@ var plants = []struct {
 		"server/sharing.go", "granted = layout == s.layouts.Load()", "granted = true",
 	},
 	{
-		"plans do not know of a pause or a drain", HardRules,
-		"server/leader.go", "n.State = max(n.State, state)", "_ = state",
+		"plans do not know of a pause", HardRules,
+		"server/leader.go", "l.states[n.Name]; set {", "l.states[n.Name]; set && state != cluster.Paused {",
 	},
 	{
 		"a step does not wait for a rival to leave", HardRules,
