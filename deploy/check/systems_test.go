@@ -9,8 +9,7 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-// TestOtherSystemsTypeCheck covers the code, its tests and all that they import, for a small part
-// of what compiling costs.
+// TestOtherSystemsTypeCheck covers the code and its tests, for a tenth of what compiling costs.
 func TestOtherSystemsTypeCheck(t *testing.T) {
 	for system, arch := range map[string]string{"darwin": "arm64", "windows": "amd64"} {
 		t.Run(system, func(t *testing.T) {
