@@ -58,7 +58,7 @@ func addNodeFlags(flags *pflag.FlagSet, cfg *agent.Config) {
 	flags.StringVar(&cfg.Node.Type, "type", "", "the node's `TYPE`")
 	flags.StringVar(&cfg.Node.FaultDomain, "fault-domain", "", "the node's fault domain, a `PATH` such as /dc1/rack1")
 	flags.StringVar(&cfg.Node.UpgradeDomain, "upgrade-domain", "", "the `NAME` of the node's upgrade domain")
-	flags.Var(pairsValue{pairs: &cfg.Node.Labels, example: "ssd=true", blanks: true}, "label", "a label for constraints, such as ssd=true; may be repeated")
+	flags.Var(pairsValue{pairs: &cfg.Node.Labels, example: "ssd=true"}, "label", "a label for constraints, such as ssd=true; may be repeated")
 	flags.Var(pairsValue{pairs: &cfg.Node.Capacity, example: "memory=8Gi"}, "capacity", "a capacity, such as memory=8Gi; cpu and memory are otherwise measured")
 	flags.Var(pairsValue{pairs: &cfg.Node.Reserved, example: "memory=1Gi"}, "reserved", "capacity to keep for the machine itself, such as memory=1Gi")
 	flags.StringVar(&cfg.Tasks.Processes, "max-processes", "", "run at most `N` tasks at once (default 10, or the grid's setting)")

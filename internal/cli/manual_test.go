@@ -67,12 +67,12 @@ func resolve(t *testing.T, path, anchor string) error {
 
 func TestManualNamesPathsThatExist(t *testing.T) {
 	inCheckout := regexp.MustCompile(`(?:^|\s)(?:\./)?((?:\.ci|bench|cluster|cmd|deploy|dispatch|docs|examples|failover|internal|plan|scripts)/[\w*/.-]*[\w*])(?:/\.\.\.)?`)
-	count := 0
+	standsForAny, count := regexp.MustCompile(`\b[A-Z]+\b`), 0
 	for _, p := range readManual(t) {
 		for _, s := range p.code {
 			for _, found := range inCheckout.FindAllStringSubmatch(s.text, -1) {
 				count++
-				if matches, _ := filepath.Glob(filepath.Join(checkout, found[1])); len(matches) == 0 {
+				if matches, _ := filepath.Glob(filepath.Join(checkout, standsForAny.ReplaceAllString(found[1], "*"))); len(matches) == 0 {
 					t.Errorf("%s: there is no %s", s.where, found[1])
 				}
 			}

@@ -105,8 +105,9 @@ func (*fileValue) Type() string { return "FILE" }
 type pairsValue struct {
 	pairs   *map[string]string
 	example string
-	// blanks lets a value be empty.
-	blanks bool
+	// strict refuses an empty value, and a name that has been given. Otherwise the last one counts, so
+	// that a flag can override those of a unit or a script.
+	strict bool
 }
 
 func (v pairsValue) Set(text string) error {
@@ -116,10 +117,10 @@ func (v pairsValue) Set(text string) error {
 	for pair := range strings.SplitSeq(text, ",") {
 		name, value, found := strings.Cut(pair, "=")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if !found || name == "" || value == "" && !v.blanks {
+		if !found || name == "" || value == "" && v.strict {
 			return errors.New("give NAME=VALUE, such as " + v.example)
 		}
-		if _, repeated := (*v.pairs)[name]; repeated {
+		if _, repeated := (*v.pairs)[name]; repeated && v.strict {
 			return fmt.Errorf("%s is given twice", name)
 		}
 		(*v.pairs)[name] = value

@@ -39,7 +39,8 @@ func FuzzAnswers(f *testing.F) {
 		c := &cluster.Cluster{
 			Caveats: []string{note},
 			Nodes: []cluster.Node{
-				{Name: name, Type: name, Capacity: size(4), State: cluster.Draining}, {Name: name + "2", Capacity: size(4)},
+				{Name: name, Type: name, Capacity: size(4), State: cluster.Draining},
+				{Name: name + "2", Capacity: size(4)},
 				{Name: name + "3", Incomplete: note, Labels: map[string]string{name: note}},
 			},
 			Services: []cluster.Service{
