@@ -90,7 +90,7 @@ func read[T any](r io.Reader) (records []T, whole int64, err error) {
 				return nil, 0, err
 			}
 		}
-		if err != nil {
+		if errors.Is(err, io.EOF) {
 			return records, whole, nil
 		}
 		if number > 1 {

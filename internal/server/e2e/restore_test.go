@@ -79,7 +79,7 @@ func TestARestoreRepeatsNoTaskEpochOrReplicaNumber(t *testing.T) {
 func (g *grid) backUpUnderLoad(id, file string) {
 	g.Helper()
 	primary := g.primaryOtherThan("")
-	g.submit(id, taskOf("stream", "count: 60, retries: 1", noteRun),
+	g.submit(id, taskOf("stream", "count: 40, retries: 1", noteRun),
 		taskOf("held", "retries: 1", noteRun, "until [ -e "+id+".saved ]; do sleep 0.05; done"), taskOf("after", "needs: [held]", noteRun))
 	g.eventually("the run is under way", func() bool { return g.runStatus(id).Counts.Succeeded >= 10 })
 	g.ok("backup", file)

@@ -112,8 +112,8 @@ func (g *grid) shapes() shapes {
 	return s
 }
 
-// measured matches the fields that are there or not by how much a task happened to use.
-var measured = regexp.MustCompile(`\.used|\.runs\[\]\.`)
+// measured matches the fields that are there or not by how much a task or a replica happened to use.
+var measured = regexp.MustCompile(`\.used|\.runs\[\]\.|\.step\.load\.`)
 
 func (s shapes) without(other shapes) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(line string) bool { return other[line] || measured.MatchString(line) })
@@ -165,7 +165,6 @@ func storedInSource() (keys, fields []string) {
 	for _, record := range []any{dispatch.Record{}, dispatch.Workflow{}, dispatch.History{}, control.Entry{}, api.Machine{}, api.Offer{}, api.Session{}} {
 		fields = appendFields(fields, reflect.TypeOf(record))
 	}
-	isKey := regexp.MustCompile(`(Key|Prefix|Part)$`).MatchString
 	for _, folder := range []string{"server", "store", "fleet", "grid", "agent", "worker", "datadir"} {
 		for _, path := range must(filepath.Glob(filepath.Join("../..", folder, "*.go"))) {
 			if strings.HasSuffix(path, "_test.go") {
@@ -175,15 +174,24 @@ func storedInSource() (keys, fields []string) {
 				if field, is := node.(*ast.Field); is && field.Tag != nil {
 					fields = appendName(fields, reflect.StructTag(must(strconv.Unquote(field.Tag.Value))))
 				}
-				if spec, is := node.(*ast.ValueSpec); is && len(spec.Values) == 1 && isKey(spec.Names[0].Name) {
-					if text, is := spec.Values[0].(*ast.BasicLit); is && text.Kind == token.STRING && text.Value != strconv.Quote(store.DefaultPrefix) {
-						keys = append(keys, must(strconv.Unquote(text.Value)))
-					}
-				}
+				keys = appendKey(keys, node)
 			}
 		}
 	}
 	return keys, fields
+}
+
+var keyName = regexp.MustCompile(`(Key|Prefix|Part)$`)
+
+func appendKey(keys []string, node ast.Node) []string {
+	spec, is := node.(*ast.ValueSpec)
+	if !is || len(spec.Values) != 1 || !keyName.MatchString(spec.Names[0].Name) {
+		return keys
+	}
+	if text, is := spec.Values[0].(*ast.BasicLit); is && text.Kind == token.STRING && text.Value != strconv.Quote(store.DefaultPrefix) {
+		return append(keys, must(strconv.Unquote(text.Value)))
+	}
+	return keys
 }
 
 func appendFields(fields []string, t reflect.Type) []string {

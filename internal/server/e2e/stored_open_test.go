@@ -128,7 +128,7 @@ func (g *grid) reopen(folder string) {
 	g.settled("db", 4)
 	g.settled("everywhere", 2)
 	g.settled("stubborn", 0)
-	for _, line := range strings.Split(g.read("started"), "\n") {
+	for line := range strings.Lines(g.read("started")) {
 		if words := strings.Fields(line); !strings.Contains(g.read("answers/started"), strings.Join(words[:2], " ")) {
 			g.Errorf("a replica was replaced: %s", line)
 		}
@@ -209,7 +209,7 @@ func (g *grid) openLocalRun() {
 	g.repeats("answers/local.json", answer, ".state", ".began", ".ended", ".round", ".counts",
 		".tasks.state", ".tasks.node", ".tasks.attempts", ".tasks.exitCode", ".tasks.reason")
 	g.ranOnly("after flaky")
-	g.same(g.read("local/runs", id, "logs/greet.1.1.log"), "hello from 1")
+	g.same(g.words("local/runs/"+id+"/logs/greet.1.1.log"), "hello from 1")
 }
 
 func (g *grid) openFiles() {
