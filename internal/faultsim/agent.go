@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/ballast/ballast/cluster"
 	"github.com/ballast/ballast/internal/api"
@@ -107,7 +110,7 @@ func (a *agent) exchange() {
 			a.converse()
 		case errors.Is(err, errUnauthorized) && !a.met:
 			a.join()
-		case errors.Is(err, errUnauthorized), errors.Is(err, fleet.ErrSuperseded):
+		case errors.Is(err, errUnauthorized), superseded(err):
 			// It runs on until someone notices, and starts it again.
 			a.saw("agent refused", a.machine.name)
 			a.after(a.upTo(a.mix.nodeTimeout), a.leave)
@@ -120,11 +123,16 @@ func (a *agent) exchange() {
 	}
 }
 
+func superseded(err error) bool {
+	refusal, is := errors.AsType[huma.StatusError](err)
+	return is && refusal.GetStatus() == http.StatusGone || errors.Is(err, fleet.ErrSuperseded)
+}
+
 func (a *agent) report(report *api.Report, patience time.Duration, done func(*api.Orders, error)) *request[*api.Orders] {
 	r := &request[*api.Orders]{
 		what: a.machine.name + " reports", from: a.actor, via: a.machine, patience: patience, done: done,
-		handle: asNode(a.disk, func(ctx context.Context, l *Leader, node string) (*api.Orders, error) {
-			return l.Sync(ctx, node, report)
+		handle: asNode(a.disk, func(ctx context.Context, l *Leader, _ string) (*api.Orders, error) {
+			return l.Sync(ctx, a.disk.credential, report)
 		}),
 	}
 	r.send()

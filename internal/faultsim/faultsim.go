@@ -28,7 +28,7 @@ type Leader struct {
 	Identify func(credential string) (node string, known bool)
 
 	Join           func(*api.Join) error
-	Sync           func(ctx context.Context, node string, report *api.Report) (*api.Orders, error)
+	Sync           func(ctx context.Context, credential string, report *api.Report) (*api.Orders, error)
 	Apply          func(context.Context, *api.ServiceFile) (*api.Applied, error)
 	Scale          func(ctx context.Context, service string, to *api.Scale) (*api.Applied, error)
 	RemoveService  func(name string) (*api.Applied, error)

@@ -41,7 +41,7 @@ var plants = []struct {
 	},
 	{
 		"a new leader does not wait out the leases of the last", OnePrimary,
-		"fleet/fleet.go", "leasesEnd := now.Add(f.longestTimeout)", "leasesEnd := now",
+		"fleet/stored.go", "leasesEnd := now.Add(f.longestTimeout)", "leasesEnd := now",
 	},
 	{
 		"a change is acknowledged though its write failed", NothingLost,
@@ -61,7 +61,7 @@ var plants = []struct {
 	},
 	{
 		"a new leader does not follow the steps of the last", Settles,
-		"fleet/fleet.go", "f.adopt(now, e, replaced[e.ID])", "_ = replaced[e.ID]",
+		"fleet/stored.go", "f.adopt(now, e, replaced[e.ID])", "_ = replaced[e.ID]",
 	},
 	{
 		"each session of an agent gets a record of its own", Bounded,

@@ -415,11 +415,11 @@ func TestAReportOnItsWayDoesNotTakeBackAReleasedName(t *testing.T) {
 	f := must(New(now, Stored{}, nil, cluster.Pace{}, &store.Batch{}, &bench{}))
 	must(0, f.Join(now, &api.Join{Name: "a", Credential: "old"}))
 	f.Release(now, "a")
-	if _, err := f.Report(now, "a", &api.Report{Session: api.Session{Count: 5, Nonce: "old"}}); err == nil {
+	must(0, f.Join(now, &api.Join{Name: "a", Credential: "new"}))
+	if _, err := f.Report(now, "old", &api.Report{Session: api.Session{Count: 5, Nonce: "old"}}); err == nil {
 		t.Error("a revoked agent was heard")
 	}
-	must(0, f.Join(now, &api.Join{Name: "a", Credential: "new"}))
-	if _, err := f.Report(now, "a", &api.Report{Session: api.Session{Count: 1, Nonce: "new"}}); err != nil {
+	if _, err := f.Report(now, "new", &api.Report{Session: api.Session{Count: 1, Nonce: "new"}}); err != nil {
 		t.Errorf("its successor got: %v", err)
 	}
 }

@@ -16,8 +16,8 @@ var ErrSuperseded error = &RefusalError{"another agent has started with this one
 
 // Report takes in a heartbeat. It returns a channel that is closed when there are orders to send,
 // or nil if there are some now.
-func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan struct{}, error) {
-	n, err := f.reporter(name)
+func (f *Fleet) Report(now time.Time, credential string, report *api.Report) (<-chan struct{}, error) {
+	n, err := f.reporter(credential)
 	if err != nil {
 		return nil, err
 	}
@@ -36,12 +36,12 @@ func (f *Fleet) Report(now time.Time, name string, report *api.Report) (<-chan s
 	return n.changed, nil
 }
 
-// reporter returns an agent's node, which may have been taken from it since its request was let in.
-func (f *Fleet) reporter(name string) (*node, error) {
-	if n := f.nodes[name]; n != nil && n.Credential != nil {
-		return n, nil
+// reporter returns an agent's node, which may have been given to another since its request was let in.
+func (f *Fleet) reporter(credential string) (*node, error) {
+	if name, known := f.Identify(credential); known {
+		return f.nodes[name], nil
 	}
-	return nil, refuse("the credential of %s was revoked", name)
+	return nil, refuse("this agent's credential was revoked")
 }
 
 // open makes sure that a session is the node's present one.
@@ -147,8 +147,8 @@ func (f *Fleet) revisionOf(n *node) api.Revision {
 }
 
 // Orders answers a report that was received at some time.
-func (f *Fleet) Orders(received time.Time, name string, report *api.Report) (*api.Orders, error) {
-	n, err := f.reporter(name)
+func (f *Fleet) Orders(received time.Time, credential string, report *api.Report) (*api.Orders, error) {
+	n, err := f.reporter(credential)
 	switch {
 	case report.Goodbye:
 		return &api.Orders{Revision: report.Revision}, nil

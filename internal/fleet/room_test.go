@@ -54,14 +54,15 @@ func (d *desk) report(node string, statuses ...api.ReplicaStatus) {
 	}
 }
 
-func (d *desk) wantOrdered(node string, want ...uint64) {
+// wantOrdered checks which replicas the node a is told to run.
+func (d *desk) wantOrdered(want ...uint64) {
 	d.Helper()
 	var got []uint64
-	for _, a := range must(d.Orders(d.now, node, &api.Report{Session: api.Session{Count: 1, Nonce: "n"}})).Assignments {
+	for _, a := range must(d.Orders(d.now, "a", &api.Report{Session: api.Session{Count: 1, Nonce: "n"}})).Assignments {
 		got = append(got, a.ID)
 	}
 	if !slices.Equal(got, want) {
-		d.Fatalf("%s is to run %v, want %v", node, got, want)
+		d.Fatalf("it is to run %v, want %v", got, want)
 	}
 }
 
@@ -73,13 +74,13 @@ func TestAReplicaWaitsForTheRoomOfOneThatIsStopping(t *testing.T) {
 	d.add(2, "new", "a")
 	for range 2 {
 		d.report("a", api.ReplicaStatus{ID: 1, State: api.Stopping})
-		if d.wantOrdered("a"); d.Departing()["a"]["slots"] != 3 {
+		if d.wantOrdered(); d.Departing()["a"]["slots"] != 3 {
 			t.Errorf("what is departing holds %v", d.Departing())
 		}
 		d.takeOver()
 	}
 	d.report("a")
-	d.wantOrdered("a", 2)
+	d.wantOrdered(2)
 }
 
 func TestAReplicaWaitsForTheRoomOfATaskAndItsStepDoesNotFail(t *testing.T) {
@@ -88,10 +89,10 @@ func TestAReplicaWaitsForTheRoomOfATaskAndItsStepDoesNotFail(t *testing.T) {
 	d.add(1, "new", "a")
 	d.now = d.now.Add(2 * new(cluster.Process).Patience())
 	d.report("a")
-	d.wantOrdered("a")
+	d.wantOrdered()
 	d.SetTasks(map[string]cluster.Amounts{"a": {"slots": 1}})
 	d.report("a")
-	if d.wantOrdered("a", 1); len(d.flights) != 1 {
+	if d.wantOrdered(1); len(d.flights) != 1 {
 		t.Error("its step has ended")
 	}
 }
@@ -101,11 +102,11 @@ func TestANodeThatIsBackStartsNothingUntilItHasStoppedWhatWasReplaced(t *testing
 	d.report("a", api.ReplicaStatus{ID: 7, State: api.Stopping})
 	d.add(8, "new", "a")
 	d.report("a", api.ReplicaStatus{ID: 7, State: api.Stopping})
-	if d.wantOrdered("a"); d.Fleet.Snapshot().Nodes[0].Incomplete == "" {
+	if d.wantOrdered(); d.Fleet.Snapshot().Nodes[0].Incomplete == "" {
 		t.Error("plans and tasks take the node to be empty")
 	}
 	d.report("a")
-	d.wantOrdered("a", 8)
+	d.wantOrdered(8)
 }
 
 func TestAPrimaryThatKeepsFailingIsOfferedItsReadySecondaries(t *testing.T) {

@@ -69,7 +69,7 @@ func (c *caller) call() *api.TaskOrders {
 	c.Sequence++
 	orders, err := c.Sync(c.t.Context(), "a", new(c.TaskReport))
 	c.must(err)
-	c.TaskReport.Term = orders.Term
+	c.Term = orders.Term
 	return orders
 }
 
@@ -126,6 +126,9 @@ func TestALostTaskKeepsItsRoomUntilItIsSeenToHaveEnded(t *testing.T) {
 	nodes.Occupy(nil)
 	if c.newLeader(); nodes.declared() != 3 {
 		t.Errorf("a new leader holds %d bytes for it", nodes.declared())
+	}
+	if c.state("lost") != dispatch.Lost {
+		t.Errorf("it is %s", c.state("lost"))
 	}
 	c.submit("next", dispatch.Task{Load: dispatch.Load{Memory: 2}})
 	c.wantStarts(0)

@@ -36,13 +36,13 @@ func takeOver(on sched.Scheduler, from store.Reader, term store.Writer, log *slo
 }
 
 var (
-	seeds   = flag.Uint64("seeds", usualSeeds, "how many seeds TestFaults plays")
-	first   = flag.Uint64("first", 1, "the first of them")
-	replay  = flag.Uint64("seed", 0, "play only this seed, and print its trace")
-	patient = flag.Int("breaches", 1, "stop after so many seeds have failed")
+	seeds        = flag.Uint64("seeds", usualSeeds, "how many seeds TestFaults plays")
+	first        = flag.Uint64("first", 1, "the first of them")
+	replay       = flag.Uint64("seed", 0, "play only this seed, and print its trace")
+	mostBreaches = flag.Int("breaches", 1, "stop after so many seeds have failed")
 )
 
-// TestFaults is described in docs/faults.md.
+// TestFaults is described in docs/simulation.md.
 func TestFaults(t *testing.T) {
 	if *replay > 0 {
 		if result := faultsim.Play(*replay, takeOver, os.Stdout); result.Breach != nil {
@@ -61,7 +61,7 @@ func TestFaults(t *testing.T) {
 	var players sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		players.Go(func() {
-			for n := played.Add(1); n <= count && breaches.Load() < uint64(*patient); n = played.Add(1) {
+			for n := played.Add(1); n <= count && breaches.Load() < uint64(*mostBreaches); n = played.Add(1) {
 				seed := *first + n - 1
 				result := faultsim.Play(seed, takeOver, nil)
 				if result.Breach != nil {
@@ -77,9 +77,14 @@ func TestFaults(t *testing.T) {
 			}
 		})
 	}
-	if players.Wait(); t.Failed() {
-		return
+	players.Wait()
+	if !t.Failed() {
+		checkCounts(t, count, total)
 	}
+}
+
+func checkCounts(t *testing.T, count uint64, total faultsim.Result) {
+	t.Helper()
 	t.Logf("%d seeds, %d events, %s of virtual time", count, total.Events, total.Played.Round(time.Minute))
 	for _, what := range slices.Sorted(maps.Keys(total.Seen)) {
 		t.Logf("%9d %s", total.Seen[what], what)

@@ -134,12 +134,12 @@ func (l *leader) join(join *api.Join) error {
 }
 
 // sync takes an agent's report, and answers when there are new orders or it is time for the next.
-func (l *leader) sync(ctx context.Context, name string, report *api.Report) (*api.Orders, error) {
+func (l *leader) sync(ctx context.Context, credential string, report *api.Report) (*api.Orders, error) {
 	var received time.Time
 	var hold time.Duration
 	revised, err := ask(l, func(now time.Time) (<-chan struct{}, error) {
 		received, hold = now, l.fleet.Hold()
-		return l.fleet.Report(now, name, report)
+		return l.fleet.Report(now, credential, report)
 	})
 	if err != nil {
 		return nil, invalid(err)
@@ -149,5 +149,5 @@ func (l *leader) sync(ctx context.Context, name string, report *api.Report) (*ap
 			return nil, errNoLeader
 		}
 	}
-	return ask(l, func(time.Time) (*api.Orders, error) { return l.fleet.Orders(received, name, report) })
+	return ask(l, func(time.Time) (*api.Orders, error) { return l.fleet.Orders(received, credential, report) })
 }

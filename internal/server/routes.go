@@ -106,7 +106,7 @@ func (s *Server) addNodeRoutes() {
 		})
 	route(s, endpoint{pattern: "POST /v1/agent/sync", id: "sync", summary: "Report, and wait for orders", roles: ownNodes, large: true},
 		func(ctx context.Context, c call, in *body[api.Report]) (*api.Orders, error) {
-			return c.sync(ctx, c.node, &in.Body)
+			return c.sync(ctx, c.token, &in.Body)
 		})
 }
 
