@@ -18,6 +18,8 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 
 	"github.com/ballast/ballast/internal/api"
 )
@@ -93,9 +95,13 @@ func (s *Store) embed(ctx context.Context, folder string) error {
 }
 
 func (s *Store) dial(cfg Config) error {
+	// gRPC's own pauses grow to two minutes, for which an etcd that is back would go unused.
+	redial := backoff.DefaultConfig
+	redial.BaseDelay, redial.MaxDelay = retryAfter, time.Second
 	client := clientv3.Config{
 		Endpoints: cfg.Endpoints, Username: cfg.User, Password: cfg.Password, Logger: zap.NewNop(),
 		DialTimeout: patience, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: leaseTime,
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: patience})},
 	}
 	for _, endpoint := range cfg.Endpoints {
 		u, err := url.Parse(endpoint)
