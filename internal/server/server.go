@@ -236,6 +236,7 @@ func (s *Server) noteLeader(leader *store.Leader) {
 func (s *Server) logLeader(leader *store.Leader) {
 	switch {
 	case leader.ID == s.self.ID: // its history says so
+	case len(s.Store.Endpoints) == 0: // it is the last process that had this folder
 	case leader.URL == s.self.URL:
 		s.Log.Warn("waiting for a leader with this same URL to go; if it is on another machine, give each server --listen and its own --advertise", "url", leader.URL)
 	default:
