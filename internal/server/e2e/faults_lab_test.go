@@ -189,7 +189,7 @@ func runMember(description string) {
 	must(0, json.Unmarshal([]byte(description), &member))
 	cfg := member.Config()
 	cfg.UnsafeNoFsync, cfg.ZapLoggerBuilder = false, embed.NewZapLoggerBuilder(must(zap.NewProduction(zap.IncreaseLevel(zap.ErrorLevel))))
-	wal.SegmentSizeBytes = 256 << 10 // so that a full disk is soon felt
+	wal.SegmentSizeBytes = 8 << 10 // so that a full disk is soon felt
 	<-must(embed.StartEtcd(cfg)).Server.StopNotify()
 	os.Exit(1)
 }

@@ -99,6 +99,7 @@ func (l *lab) submitRuns(ctx context.Context, dice *rand.Rand, prefix string, mo
 				if cancelled {
 					call[api.None](l, "POST", "/v1/runs/"+id+"/cancel", nil)
 				}
+				time.Sleep(blink / 2)
 				l.follow(id, told)
 			}
 			<-open
@@ -111,8 +112,7 @@ func (l *lab) submitRuns(ctx context.Context, dice *rand.Rand, prefix string, mo
 
 // follow notes what is new of a run until that has ended.
 func (l *lab) follow(id string, told map[string]string) {
-	for began := time.Now(); time.Since(began) < patience; {
-		call[api.None](l, "GET", "/v1/runs/"+id+"/progress?wait=2", nil)
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(blink) {
 		status, answer := call[dispatch.Status](l, "GET", "/v1/runs/"+id, nil)
 		if !answer.done {
 			return

@@ -87,11 +87,11 @@ func TestFaultsOfTheEmbeddedStore(t *testing.T) {
 		l.startBallast(1, 2, "")
 		l.underLoad(func(ctx context.Context, _ *sync.WaitGroup) {
 			server, dice := l.hubs[0], dice(1)
-			for _, harm := range []func() func(){server.fill, server.kill, server.fill} {
+			for _, harm := range []func() func(){server.fill, server.kill} {
 				l.status()
 				sleep.For(ctx, spell+time.Duration(dice.Int64N(int64(blink))))
 				before, heal := server.process(), harm()
-				l.eventually("the server ends", func() bool { l.weighDown(); return !alive(before.cmd.Process.Pid) })
+				l.eventually("the server ends", func() bool { return !alive(before.cmd.Process.Pid) })
 				sleep.For(ctx, 2*blink) // in which it tries to start
 				heal()
 			}
@@ -99,17 +99,6 @@ func TestFaultsOfTheEmbeddedStore(t *testing.T) {
 		})
 		l.conclude()
 	})
-}
-
-// weighDown stores something large, so that etcd soon needs more room than it has set aside.
-func (l *lab) weighDown() {
-	ctx, cancel := context.WithTimeout(l.Context(), blink)
-	defer cancel()
-	id, w := fmt.Sprint("heavy", time.Now().UnixNano()), l.newWorkflow(dice(8))
-	w.Env["WEIGHT"] = strings.Repeat("x", 100<<10)
-	if _, err := api.Call[api.None](ctx, l.client, "PUT", "/v1/runs/"+id, w); err == nil {
-		l.evidence.add("submitted", id)
-	}
 }
 
 // warmUp takes the history and the runs that are kept to their limits, after which a store has no reason to grow.

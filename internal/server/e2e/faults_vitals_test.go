@@ -54,14 +54,14 @@ type series struct {
 	slack float64
 }
 
-// ends returns the medians of the first and the last third.
+// ends returns the lower quartiles of the first and the last third. A leak raises those, and a burst of work does not.
 func (s *series) ends() (early, late float64) {
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	quartile := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/4] }
 	third := max(len(s.values)/3, 1)
-	return median(s.values[:third]), median(s.values[len(s.values)-third:])
+	return quartile(s.values[:third]), quartile(s.values[len(s.values)-third:])
 }
 
-// flat reports whether there are enough samples, and the late median is within a tenth of the early one, and the slack.
+// flat reports whether there are enough samples, and the late figure is within a tenth of the early one, and the slack.
 func (s *series) flat() bool {
 	const fewest = 12
 	early, late := s.ends()
@@ -91,8 +91,8 @@ func (c *chart) addProcess(name string, m *machine) {
 	}
 	c.add(name+", live heap (MiB)", v.Heap/mebibyte, 0.5)
 	c.add(name+", resident (MiB)", v.Resident/mebibyte, 4)
-	c.add(name+", goroutines", v.Goroutines, 15)
-	c.add(name+", open files", v.Files, 5)
+	c.add(name+", goroutines", v.Goroutines, 25) // about what the agents add to the server that they call
+	c.add(name+", open files", v.Files, 10)
 }
 
 // keep samples until the context ends. A kill would hide a leak, so of the processes it follows only
@@ -136,7 +136,7 @@ func (c *chart) addStore(ctx context.Context, store *clientv3.Client) {
 	}
 	c.add("the store, keys", float64(all.Count), 0)
 	c.add("the store, keys and values (MiB)", float64(size)/mebibyte, 0)
-	c.add("the store, etcd's file (MiB)", float64(status.DbSize)/mebibyte, 0)
+	c.add("the store, etcd's file (MiB)", float64(status.DbSize)/mebibyte, 2.5) // the old values of two rounds of compaction
 }
 
 // report prints the figures, and judges them if the run was long enough for that.

@@ -186,7 +186,10 @@ func (g *grid) quicken(nodeTimeout, serverFolder string, names ...string) map[st
 }
 
 func (g *grid) startAgent(serverFolder, name string, flags ...string) *daemon {
-	return g.start(g.read(serverFolder, "agent.token"), append([]string{"agent", "--name", name, "--data-dir", name, "--capacity", "memory=1Gi,cpu=100"}, flags...)...)
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "memory=") }) {
+		flags = append(flags, "--capacity", "memory=1Gi")
+	}
+	return g.start(g.read(serverFolder, "agent.token"), append([]string{"agent", "--name", name, "--data-dir", name, "--capacity", "cpu=100"}, flags...)...)
 }
 
 func (g *grid) awaitNodes(n int) {

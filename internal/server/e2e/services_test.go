@@ -25,11 +25,14 @@ services:
     ready: "true"
 `
 
+// stallProof is a node timeout that a test can wait out, and that a busy machine does not use up by itself.
+const stallProof = "12s"
+
 func TestAServiceIsPlacedAndOutlivesItsAgent(t *testing.T) {
 	t.Parallel()
 	g := newGrid(t)
 	server := g.startServer("server", "--no-agent")
-	agents := g.quicken("5s", "server", "a", "b", "c")
+	agents := g.quicken(stallProof, "server", "a", "b", "c")
 	g.apply(web + "    env: {GREETING: hello}")
 	before := g.settled("web", 2)
 	if before[0].Node == before[1].Node || !alive(before[0].PID) || !alive(before[1].PID) {
@@ -229,7 +232,7 @@ func TestOnlyPrimariesStopWhileTheServerIsAway(t *testing.T) {
 	t.Parallel()
 	g := newGrid(t)
 	server := g.startServer("server", "--no-agent")
-	g.quicken("5s", "server", "a", "b", "c")
+	g.quicken(stallProof, "server", "a", "b", "c")
 	g.apply(web)
 	g.apply(database)
 	others, db := g.settled("web", 2), g.settled("db", 3)
