@@ -194,5 +194,6 @@ func bytesIn(size string) float64 {
 	if digits != size {
 		n *= math.Pow(1024, float64(1+strings.IndexByte(units, size[len(digits)])))
 	}
-	return math.Ceil(n)
+	const largest = 1 << 50 // more than any storage has free, and a thousand of them can be summed
+	return math.Ceil(min(n, largest))
 }

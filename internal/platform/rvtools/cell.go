@@ -46,9 +46,15 @@ func (r row) text(col column) string {
 	return text
 }
 
+// longestLabel holds vSphere's 80 characters in any script, and lets three labels make one name.
+const longestLabel = 320
+
 // label is text that becomes part of a name.
 func (r row) label(col column) string {
 	text := r.text(col)
+	if len(text) > longestLabel {
+		r.failf(col, "%.40q… is longer than the limit of %d bytes", text, longestLabel)
+	}
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		r.failf(col, "%.80q holds a line break or another control character", text)
 	}

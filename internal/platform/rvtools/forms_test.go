@@ -61,6 +61,8 @@ func TestErrorsNameThePlace(t *testing.T) {
 	}
 	for _, test := range []struct{ vInfo, vHost, want string }{
 		{twoVMs + namesakes.String(), twoHosts, `vInfo.csv: the export names more than the limit of 20000 hosts`},
+		{twoVMs + "x,,1,1,prod," + strings.Repeat("h", 2000), twoHosts, `vInfo.csv:4: column "Host": "hhh`},
+		{twoVMs, twoHosts + "c,prod,1e9,1e9,1", `vHost.csv:4: column "Host": "c" has 1000000000 cores`},
 		{twoVMs + strings.Repeat(",", 2000), twoHosts, `vInfo.csv:4: more than the limit of 2000 columns`},
 		{twoVMs + "x,,1,lots,prod,a", twoHosts, `vInfo.csv:4: column "Memory": "lots" is not a number`},
 		{twoVMs + "x,,1,NaN,prod,a", twoHosts, `"NaN" is not a number`},

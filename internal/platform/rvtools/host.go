@@ -74,6 +74,9 @@ func (inv *inventory) readHosts(s *sheet) {
 	}
 }
 
+// mostCores keeps cores times their speed within what a metric can hold.
+const mostCores = 1 << 20
+
 func readHost(r row) *host {
 	h := &host{
 		name: r.name(), place: r.place(),
@@ -94,6 +97,8 @@ func readHost(r row) *host {
 	}
 	if h.cores == 0 {
 		h.lacks("vHost does not give its cores")
+	} else if h.cores > mostCores {
+		r.failf(colName, "%.80q has %.0f cores, which is more than any host", h.name, h.cores)
 	}
 	// RVTools has no column for this, but a host that reports nothing is gray and uses no memory.
 	silent := r.keyword(colStatus) == "gray" && strings.Trim(r.keyword(colMemoryUsage), "0") == ""

@@ -6,8 +6,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-
-	"github.com/ballast/ballast/cluster"
 )
 
 const (
@@ -155,9 +153,6 @@ func (s *sheet) add(r record) error {
 	}
 	if !kept.isFooter() {
 		s.rows = append(s.rows, kept)
-	}
-	if len(kept.cell(colName)) > cluster.MaxNameLength/2 {
-		return fmt.Errorf("a name is longer than the limit of %d bytes", cluster.MaxNameLength/2)
 	}
 	return nil
 }
