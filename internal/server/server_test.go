@@ -295,7 +295,7 @@ func TestBadRequestsSayWhatIsWrongAndChangeNothing(t *testing.T) {
 	}
 	s.expect(unfit, "no number of replicas", "PUT /v1/services/db/scale", api.Scale{Replicas: "-1"})
 	s.expect(unfit, "too large", "PUT /v1/services/db/scale", api.Scale{Replicas: "1000000000"})
-	s.expect(http.StatusNotFound, "no service", "DELETE /v1/services/web", nil)
+	s.expect(http.StatusNotFound, "unknown service", "DELETE /v1/services/web", nil)
 	s.expect(http.StatusNotFound, "unknown node", "PUT /v1/nodes/a/state", api.NodeState{State: "paused"})
 	s.expect(unfit, "must not be negative", "POST /v1/agent/join",
 		api.Join{Name: "a", Credential: strings.Repeat("a", 30), Machine: api.Machine{Capacity: map[string]float64{"cpu": -1}}})
