@@ -121,13 +121,16 @@ func (b *blamer) nearestMiss(m miss) string {
 }
 
 // firstBroken returns a tie that some option of a task would break, among all or those that fit.
-func (b *blamer) firstBroken(t *task, fitting bool) *tie {
+// That replicas share no node comes last, as it does not explain the nodes that hold none.
+func (b *blamer) firstBroken(t *task, fitting bool) (first *tie) {
 	for o := range b.options(t, b.pool(t.partition)) {
 		if _, broken := b.strain(t, o); broken != nil && (!fitting || b.fits(o)) {
-			return broken
+			if first = broken; b.m.Groups[broken.group].Rule != cluster.RuleOnePerNode {
+				break
+			}
 		}
 	}
-	return nil
+	return first
 }
 
 // barred explains a task that the rules leave no option.
