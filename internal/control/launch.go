@@ -64,9 +64,10 @@ func (l *Loop) launch(now time.Time) {
 // BeginOne starts the first of some steps that is safe now, if the loop acts. They are of one partition,
 // and come from an executor that knows of something which no plan does.
 func (l *Loop) BeginOne(now time.Time, steps []plan.Step) {
-	if !l.acts || l.pending == Reshaped {
+	if !l.acts || l.pending == Reshaped || len(steps) == 0 || now.Before(l.offered[partitionOf(&steps[0])]) {
 		return
 	}
+	l.offered[partitionOf(&steps[0])] = now.Add(l.pace.Backoff)
 	// Where one has just failed, the others go first.
 	steps = slices.SortedStableFunc(slices.Values(steps), func(a, b plan.Step) int {
 		return l.shunned[shun{a.Service, a.To}].Compare(l.shunned[shun{b.Service, b.To}])

@@ -64,6 +64,7 @@ services: [{name: db, stateful: true, placement: [a, b, c]}]`)
 	}
 	for range 2 {
 		r.loop.BeginOne(r.now, []plan.Step{swap("b"), swap("c")})
+		r.run(10 * time.Second)
 	}
 	if r.wantSteps(plan.PhaseRepair, 1); r.flights[0].Step.To != "c" {
 		t.Error(r.story())
