@@ -25,11 +25,14 @@ const (
 // insist repeats a request that a member could not answer. etcd's client takes the members in turn,
 // even one that hangs or is cut off from the others, which would stop a server that asked only once.
 func insist[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (T, error) {
-	for began, limit := time.Now(), s.firstTry; ; {
+	for began, limit := time.Now(), max(s.firstTry, min(3*time.Duration(s.slowest.Load()), leaseTime)); ; {
+		sent := time.Now()
 		try, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
 		reply, err := request(try)
 		late := err != nil && try.Err() != nil
-		cancel()
+		if cancel(); err == nil {
+			s.slowest.Store(max(int64(time.Since(sent)), s.slowest.Load()*15/16))
+		}
 		if !late && !unavailable(err) || time.Since(began) >= patience || !sleep.For(ctx, nextMemberAfter) {
 			return reply, err
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -46,8 +47,10 @@ type Store struct {
 	prefix string
 	// embedded is nil for an outside etcd.
 	embedded *embed.Etcd
-	// firstTry is how long a request is given before it is sent again.
+	// firstTry is the least time that a request is given before it is sent again. slowest is the
+	// longest that one has lately taken, so that an etcd which is slow is not given all its work twice.
 	firstTry time.Duration
+	slowest  atomic.Int64
 	// reclaimed is when a campaign last tried to make room.
 	reclaimed time.Time
 	log       *slog.Logger
