@@ -11,7 +11,10 @@ import (
 )
 
 // The pause after a failed report doubles between these. Several of the longest fit in a lease.
-const FirstRetry, LongestRetry = 50 * time.Millisecond, time.Second
+const (
+	FirstRetry   = 50 * time.Millisecond
+	LongestRetry = time.Second
+)
 
 // Exchange is one report of an agent's, whose reply the server may hold until it has orders.
 type Exchange struct {

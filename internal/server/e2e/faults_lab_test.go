@@ -18,6 +18,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/storage/wal"
@@ -45,6 +46,8 @@ type lab struct {
 	members, hubs, agents []*machine
 
 	mu sync.Mutex
+	// healed is when the last fault of a server or of etcd was.
+	healed time.Time
 	// cuts counts the faults that drop what one machine sends to another.
 	cuts map[[2]*machine]int
 }
@@ -158,6 +161,14 @@ func (l *lab) cut(from, to []*machine) (heal func()) {
 	}
 	count(1)
 	return func() { count(-1) }
+}
+
+// overdue reports whether something that began at some time has been waited for long enough since then,
+// and since the servers were last harmed.
+func (l *lab) overdue(began time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return min(time.Since(began), time.Since(l.healed)) > patience
 }
 
 // startEtcd starts three members, and returns the flags that lead a server to them.

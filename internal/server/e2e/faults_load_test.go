@@ -40,7 +40,7 @@ func call[T any](l *lab, method, path string, body any, expected ...int) (*T, an
 		if err == nil {
 			return reply, answer{true, sends.Load() > 1}
 		}
-		if status != 0 && status != http.StatusServiceUnavailable || time.Since(began) > patience {
+		if status != 0 && status != http.StatusServiceUnavailable || l.overdue(began) {
 			if !slices.Contains(expected, status) {
 				l.evidence.add("wrong", method, path, "gave", status, err)
 			}
@@ -112,7 +112,7 @@ func (l *lab) submitRuns(ctx context.Context, dice *rand.Rand, prefix string, mo
 
 // follow notes what is new of a run until that has ended.
 func (l *lab) follow(id string, told map[string]string) {
-	for began := time.Now(); time.Since(began) < patience; time.Sleep(blink) {
+	for began := time.Now(); !l.overdue(began); time.Sleep(blink) {
 		status, answer := call[dispatch.Status](l, "GET", "/v1/runs/"+id, nil)
 		if !answer.done {
 			return

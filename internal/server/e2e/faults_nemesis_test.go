@@ -77,7 +77,7 @@ func serverFaults() []fault {
 	leader, follower := (*nemesis).leader, (*nemesis).follower
 	member := func(n *nemesis) []*machine { return n.pick(n.members, 1) }
 	return []fault{
-		{"kill the leader", blink, leader, kill, true},
+		{"kill the leader", blink, (*nemesis).mortalLeader, kill, true},
 		{"kill a follower", blink, follower, kill, true},
 		{"kill an etcd member", blink, member, kill, true},
 		{"kill etcd's quorum", blink, func(n *nemesis) []*machine { return n.pick(n.members, 2) }, kill, true},
@@ -141,6 +141,15 @@ func (n *nemesis) leader() []*machine {
 	return leader
 }
 
+// mortalLeader first unseats a leader that is spared.
+func (n *nemesis) mortalLeader() []*machine {
+	if leader := n.leader()[0]; leader.spared {
+		defer leader.pause()()
+		time.Sleep(spell)
+	}
+	return n.leader()
+}
+
 func (n *nemesis) follower() []*machine {
 	_, followers := n.split()
 	return n.pick(followers, 1)
@@ -169,7 +178,11 @@ func (n *nemesis) strike(f fault) {
 		heals = append(heals, f.harm(n.lab, m))
 	}
 	time.Sleep(lasts)
-	together(heals)()
+	if together(heals)(); !slices.Contains(n.agents, victims[0]) {
+		n.mu.Lock()
+		n.healed = time.Now()
+		n.mu.Unlock()
+	}
 	n.tally.Lock()
 	defer n.tally.Unlock()
 	n.tally.counts[f.name]++

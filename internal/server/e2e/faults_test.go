@@ -106,11 +106,11 @@ func (l *lab) warmUp() {
 	const entriesKept, runsKept, services = 10_000, 2_000, 200
 	name := func(i int) string { return fmt.Sprintf("%s%d", strings.Repeat("filler", 20), i) }
 	for round := range entriesKept/services - 1 {
-		file := "services:\n"
+		file := []byte("services:\n")
 		for i := range services {
-			file += fmt.Sprintf("- {name: %s, replicas: 0, run: sleep %d}\n", name(i), round)
+			file = fmt.Appendf(file, "- {name: %s, replicas: 0, run: sleep %d}\n", name(i), round)
 		}
-		call[api.None](l, "POST", "/v1/services", api.ServiceFile{Text: file})
+		call[api.None](l, "POST", "/v1/services", api.ServiceFile{Text: string(file)})
 	}
 	for i := range services {
 		call[api.None](l, "DELETE", "/v1/services/"+name(i), nil)

@@ -232,7 +232,12 @@ func (g *grid) run(input string, args ...string) (code int, out, errs string) {
 // exits checks a command's exit code, and that its output holds some text.
 func (g *grid) exits(want int, text, input string, args ...string) string {
 	g.Helper()
-	code, out, errs := g.run(input, args...)
+	var code int
+	var out, errs string
+	g.eventually("a server leads", func() bool { // a busy machine can cost one its lease
+		code, out, errs = g.run(input, args...)
+		return !strings.Contains(errs, "no server leads")
+	})
 	if code != want || !strings.Contains(out+errs, text) {
 		g.Fatalf("ballast %s: exit code %d, want %d and %q:\n%s%s", strings.Join(args, " "), code, want, text, out, errs)
 	}

@@ -87,17 +87,24 @@ func Start(tb testing.TB, members int, secure *Certificate) (endpoints []string)
 // Each call draws its own host, so that no other test and no outgoing connection takes its port.
 func FreeAddress(tb testing.TB) string {
 	tb.Helper()
-	var host [3]byte
-	_, _ = rand.Read(host[:]) // it never fails
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+host[0]%250, host[1], 1+host[2]%250))
+	host := randomLoopback()
+	listener, err := net.Listen("tcp", randomLoopback()+":0")
 	if err != nil {
-		listener, err = net.Listen("tcp", "127.0.0.1:0") // macOS has no other
+		host = "127.0.0.1" // macOS has no other
+		listener, err = net.Listen("tcp", host+":0")
 	}
 	if err != nil {
 		tb.Fatal(err)
 	}
 	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
+	// The host is not the listener's, which a child that is being started may hold open for a while.
+	return fmt.Sprint(host, ":", listener.Addr().(*net.TCPAddr).Port)
+}
+
+func randomLoopback() string {
+	var host [3]byte
+	_, _ = rand.Read(host[:]) // it never fails
+	return fmt.Sprintf("127.%d.%d.%d", 1+host[0]%250, host[1], 1+host[2]%250)
 }
 
 // Certificate names the files of a certificate that is its own authority.
