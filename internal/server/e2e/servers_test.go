@@ -135,7 +135,10 @@ func TestALoneServerNeedsNoSetUpAndStopsCleanly(t *testing.T) {
 			t.Errorf("the mode of %q is %v", name, got)
 		}
 	}
-	if n := listening(server.cmd.Process.Pid); n != 1 {
+	// A process with an agent is closed to its own user, and open only to root.
+	if _, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", server.cmd.Process.Pid)); err == nil && os.Geteuid() != 0 {
+		t.Error("its tasks could read its environment")
+	} else if n := listening(server.cmd.Process.Pid); err == nil && n != 1 {
 		t.Errorf("it listens on %d sockets", n)
 	}
 	g.exits(2, "another Ballast is using this folder", "", "serve", "--data-dir", g.path("server"), "--listen", "127.0.0.1:0")
