@@ -17,6 +17,8 @@ const (
 	settleTime = 5 * time.Minute
 	// quietTime is longer than any timer of the loop under those.
 	quietTime = 8 * time.Second
+	// smoothingSlack is for a smoothed load, which may stay one part in so many above the true one.
+	smoothingSlack = 50
 )
 
 // settle ends the faults. First the services must come to rest as they are wanted. Then they are
@@ -119,7 +121,7 @@ func (w *world) wanting(s *storedService, key partition) string {
 	switch {
 	case len(processes) > s.wanted:
 		return "has too many replicas"
-	case s.stateful && len(processes) > 0 && !slices.ContainsFunc(processes, func(p *process) bool { return p.replica.Primary }):
+	case s.stateful && !slices.ContainsFunc(processes, func(p *process) bool { return p.replica.Primary }) && slices.ContainsFunc(processes, w.couldLead):
 		return "has no primary"
 	case free < 0:
 		return ""
@@ -132,6 +134,19 @@ func (w *world) wanting(s *storedService, key partition) string {
 		}
 	}
 	return ""
+}
+
+// couldLead reports whether a promotion would keep the rules, which hold even if that leaves no primary.
+func (w *world) couldLead(p *process) bool {
+	s := w.referee.services[p.replica.Service]
+	memory := s.spared
+	for _, other := range p.processes {
+		memory += w.operator.specOf(other.replica).loadAs(other.replica.Primary).Memory
+	}
+	if w.mix.restless {
+		memory += memory / smoothingSlack
+	}
+	return w.allows(p.machine, s) && (s.spared == 0 || memory <= p.capacity.Memory)
 }
 
 func (w *world) allows(m *machine, s *storedService) bool {
@@ -151,7 +166,7 @@ func (w *world) couldTake(m *machine, s *storedService, key partition) bool {
 		sum = plus(sum, other.loadAs(p.replica.Primary))
 	}
 	if w.mix.restless {
-		sum.Memory += sum.Memory / 50 // a smoothed load may stay this far above the true one
+		sum.Memory += sum.Memory / smoothingSlack
 	}
 	return w.allows(m, s) && sum.Memory <= m.capacity.Memory && sum.MilliCPU <= m.capacity.MilliCPU
 }

@@ -19,14 +19,18 @@ type Holding struct {
 func (g *Grid) holdings() map[string]Holding {
 	all := map[string]Holding{}
 	for _, n := range g.d.Nodes() {
-		h := Holding{n.Firm, n.Declared}
-		if a := g.agents[n.Name]; a != nil {
-			h.Declared = sum(h.Declared, a.GivenUp)
-		}
-		if h != (Holding{}) {
-			all[n.Name] = h
-		}
+		all[n.Name] = Holding{n.Firm, n.Declared}
 	}
+	for name, a := range g.agents {
+		h, member := all[name]
+		if !member { // a node that was removed may join again with its tasks
+			for _, job := range g.d.Jobs(name) {
+				h.Declared = sum(h.Declared, job.Spec.Load)
+			}
+		}
+		all[name] = Holding{h.Firm, sum(h.Declared, a.GivenUp)}
+	}
+	maps.DeleteFunc(all, func(_ string, h Holding) bool { return h == Holding{} })
 	return all
 }
 

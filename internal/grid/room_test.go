@@ -16,8 +16,9 @@ type tight struct {
 	layout    uint64
 	departing float64
 	// racing has the layout change between each snapshot and its claim.
-	racing bool
-	held   Holding
+	racing  bool
+	removed bool
+	held    Holding
 }
 
 func (c *tight) with(use func()) {
@@ -32,8 +33,13 @@ func (c *tight) Changes() (layout, loads uint64) {
 }
 
 func (c *tight) Snapshot() (_ *cluster.Cluster, departing map[string]cluster.Amounts) {
-	c.with(func() { departing = map[string]cluster.Amounts{"a": {cluster.Memory: c.departing}} })
-	return &cluster.Cluster{Nodes: []cluster.Node{{Name: "a", Capacity: cluster.Amounts{cluster.Memory: 4}}}}, departing
+	nodes := []cluster.Node{{Name: "a", Capacity: cluster.Amounts{cluster.Memory: 4}}}
+	c.with(func() {
+		if departing = (map[string]cluster.Amounts{"a": {cluster.Memory: c.departing}}); c.removed {
+			nodes = nil
+		}
+	})
+	return &cluster.Cluster{Nodes: nodes}, departing
 }
 
 func (c *tight) Occupy(holdings map[string]Holding) { c.with(func() { c.held = holdings["a"] }) }
@@ -136,6 +142,17 @@ func TestALostTaskKeepsItsRoomUntilItIsSeenToHaveEnded(t *testing.T) {
 	c.Running = nil
 	c.wantStarts(1)
 	c.eventually("its room is free", func() bool { return nodes.declared() == 2 })
+}
+
+func TestATaskKeepsItsRoomOnANodeThatIsRemovedAndMayJoinAgain(t *testing.T) {
+	nodes := &tight{}
+	c := newCaller(t, nodes)
+	c.submit("r", threeBytes)
+	c.wantStarts(1)
+	nodes.with(func() { nodes.removed, nodes.layout, nodes.held = true, 1, Holding{} })
+	if c.newLeader(); nodes.declared() != 3 {
+		t.Errorf("%d bytes are held for it", nodes.declared())
+	}
 }
 
 func TestALateReportMakesANewLeaderTakeNothingBack(t *testing.T) {

@@ -87,6 +87,7 @@ func (g *Grid) reread(relaid bool) {
 	}
 	g.snapshot, g.rooms, g.departing, g.unproved = c, rooms, departing, true
 	if !sameNodes {
+		g.tasksChanged = true
 		g.index = make(map[string]int, len(c.Nodes))
 		for i := range c.Nodes {
 			g.index[c.Nodes[i].Name] = i
