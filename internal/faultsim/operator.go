@@ -135,7 +135,7 @@ func gridSetting(set map[string]string) func(context.Context, *Leader) error {
 func (w *world) changeSettings() {
 	set := oneOf(w.dice,
 		map[string]string{"loop.nodeTimeout": oneOf(w.dice, "2s", "4s", "9s")}, map[string]string{"reserve": oneOf(w.dice, "0", "1", "2")},
-		map[string]string{"loop.maxMovesInFlight": oneOf(w.dice, "1", "4")}, map[string]string{"loop.stepTimeout": oneOf(w.dice, "5s", "1h")})
+		map[string]string{"loop.maxMovesInFlight": oneOf(w.dice, "1", "4")}, map[string]string{"loop.stepTimeout": oneOf(w.dice, "15s", "1h")})
 	w.try("set", fmt.Sprint(set), setting(set))
 }
 

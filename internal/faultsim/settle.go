@@ -141,12 +141,18 @@ func (w *world) couldLead(p *process) bool {
 	s := w.referee.services[p.replica.Service]
 	memory := s.spared
 	for _, other := range p.processes {
-		memory += w.operator.specOf(other.replica).loadAs(other.replica.Primary).Memory
+		memory += w.counted(other).Memory
 	}
 	if w.mix.restless {
 		memory += memory / smoothingSlack
 	}
 	return w.allows(p.machine, s) && (s.spared == 0 || memory <= p.capacity.Memory)
+}
+
+// counted is the most that a replica at rest may count for. A secondary that is measured at any more
+// memory than it declares counts as a primary.
+func (w *world) counted(p *process) dispatch.Load {
+	return w.operator.specOf(p.replica).loadAs(p.replica.Primary || w.mix.restless)
 }
 
 func (w *world) allows(m *machine, s *storedService) bool {
@@ -163,7 +169,7 @@ func (w *world) couldTake(m *machine, s *storedService, key partition) bool {
 		if key == (partition{other.name, p.replica.Partition}) || w.referee.rivals(other.name, s.name) {
 			return false
 		}
-		sum = plus(sum, other.loadAs(p.replica.Primary))
+		sum = plus(sum, w.counted(p))
 	}
 	if w.mix.restless {
 		sum.Memory += sum.Memory / smoothingSlack

@@ -96,8 +96,12 @@ func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
 		f.revive(now, n)
 	}
 	n.deadline = later(n.deadline, now.Add(f.pace.NodeTimeout))
+	unconfirmed := n.followed == 0
 	if n.followed = 0; report.Revision.Term == f.term {
 		n.followed = report.Revision.Number
+	}
+	if unconfirmed && n.followed > 0 {
+		f.change = max(f.change, control.Moved)
 	}
 	for _, r := range n.replicas {
 		r.status = api.ReplicaStatus{}

@@ -69,6 +69,16 @@ func (f *Fleet) unshown(r *replica) cluster.Amounts {
 	return more
 }
 
+// MarkUnconfirmed makes the nodes incomplete whose agents have yet to answer this leader's orders. What
+// they have said so far may have been meant for an earlier leader, and be far out of date.
+func (f *Fleet) MarkUnconfirmed(nodes []cluster.Node) {
+	for i := range nodes {
+		if n := &nodes[i]; n.Incomplete == "" && f.nodes[n.Name].followed == 0 {
+			n.Incomplete = "its agent has yet to follow this leader"
+		}
+	}
+}
+
 // Admit lets the replicas start whose room is free by now. It is to follow any change.
 func (f *Fleet) Admit(now time.Time) {
 	if len(f.crowded) == 0 {

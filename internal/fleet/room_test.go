@@ -144,3 +144,20 @@ func TestAPrimaryKeepsItsRoomUntilItHasSteppedDown(t *testing.T) {
 		t.Errorf("got %v", departing)
 	}
 }
+
+func TestWhatWasSaidToAnEarlierLeaderIsUnconfirmed(t *testing.T) {
+	d := newDesk(t, "a")
+	unconfirmed := func() bool {
+		nodes := d.Fleet.Snapshot().Nodes
+		d.MarkUnconfirmed(nodes)
+		return nodes[0].Incomplete != ""
+	}
+	d.takeOver()
+	late := &api.Report{Session: api.Session{Count: 1, Nonce: "n"}, Sequence: 1, Revision: d.revisions["a"], State: &api.AgentState{Machine: fourSlots}}
+	if must(d.Report(d.now, "a", late)); !unconfirmed() {
+		t.Error("a late report was trusted")
+	}
+	if d.report("a"); unconfirmed() {
+		t.Error("a fresh report was not")
+	}
+}

@@ -43,7 +43,9 @@ func (s shared) Snapshot() (c *cluster.Cluster, departing map[string]cluster.Amo
 		taken := s.taken
 		defer func() { s.taken = taken }()
 		s.taken = nil
-		c = s.snapshot()
+		if c = s.snapshot(); s.fleet != nil {
+			s.fleet.MarkUnconfirmed(c.Nodes)
+		}
 		return nil
 	})
 	return c, departing
