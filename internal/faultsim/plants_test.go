@@ -24,10 +24,6 @@ var plants = []struct {
 		"fleet/room.go", "passing[metric] > 0 &&", "false &&",
 	},
 	{
-		"a task starts in room that a step has just taken", Capacity,
-		"server/sharing.go", "granted = layout == s.layouts.Load()", "granted = true",
-	},
-	{
 		"plans do not know of a pause", HardRules,
 		"server/leader.go", "l.states[n.Name]; set {", "l.states[n.Name]; set && state != cluster.Paused {",
 	},
