@@ -1,5 +1,5 @@
 # docker build -t ballast .
-FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -9,7 +9,7 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out
 RUN deploy/package/licenses >/out/THIRD_PARTY_LICENSES && mkdir /out/data
 
 # Tasks and services need a shell, and a health check needs wget.
-FROM docker.io/library/busybox:stable
+FROM busybox:stable
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/LICENSE /out/THIRD_PARTY_LICENSES /usr/share/doc/ballast/
 COPY --from=build /out/ballast /usr/local/bin/
