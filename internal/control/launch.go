@@ -61,13 +61,19 @@ func (l *Loop) launch(now time.Time) {
 	}
 }
 
-// BeginOne starts the first of some steps that is safe now, if the loop acts. They are of one partition,
-// and come from an executor that knows of something which no plan does.
-func (l *Loop) BeginOne(now time.Time, steps []plan.Step) {
-	if !l.acts || l.pending == Reshaped || len(steps) == 0 || now.Before(l.offered[partitionOf(&steps[0])]) {
+// BeginOne takes a choice of steps for each of some partitions, from an executor that knows of something
+// which no plan does. If the loop acts, it starts the first that is safe for the partition that has waited
+// longest. A try looks at the whole cluster, so trying all at once would hold up heartbeats.
+func (l *Loop) BeginOne(now time.Time, choices [][]plan.Step) {
+	if !l.acts || l.pending == Reshaped || len(choices) == 0 {
 		return
 	}
-	l.offered[partitionOf(&steps[0])] = now.Add(l.pace.Backoff)
+	offered := func(steps []plan.Step) time.Time { return l.offered[partitionOf(&steps[0])] }
+	steps := slices.MinFunc(choices, func(a, b []plan.Step) int { return offered(a).Compare(offered(b)) })
+	if now.Sub(offered(steps)) < l.pace.Backoff {
+		return
+	}
+	l.offered[partitionOf(&steps[0])] = now
 	// Where one has just failed, the others go first.
 	steps = slices.SortedStableFunc(slices.Values(steps), func(a, b plan.Step) int {
 		return l.shunned[shun{a.Service, a.To}].Compare(l.shunned[shun{b.Service, b.To}])

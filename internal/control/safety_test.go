@@ -63,11 +63,31 @@ services: [{name: db, stateful: true, placement: [a, b, c]}]`)
 		return plan.Step{Wave: 1, Phase: plan.PhaseRepair, Action: plan.Swap, Service: "db", From: "a", To: to, Primary: true}
 	}
 	for range 2 {
-		r.loop.BeginOne(r.now, []plan.Step{swap("b"), swap("c")})
+		r.loop.BeginOne(r.now, [][]plan.Step{{swap("b"), swap("c")}})
 		r.run(10 * time.Second)
 	}
 	if r.wantSteps(plan.PhaseRepair, 1); r.flights[0].Step.To != "c" {
 		t.Error(r.story())
+	}
+}
+
+func TestPartitionsWithAChoiceOfStepsAreTriedOneAtATimeAndInTurn(t *testing.T) {
+	r := newRig(t, `
+settings: {reserve: 0, loop: {maxMoves: 0}}
+nodes: [{name: a}, {name: b, state: paused}, {name: c}]
+services:
+  - {name: stuck, stateful: true, placement: [a, b]}
+  - {name: db, stateful: true, placement: [a, c]}
+  - {name: kv, stateful: true, placement: [a, c]}`)
+	r.fate = never
+	r.run(time.Second)
+	swap := func(service, to string) []plan.Step {
+		return []plan.Step{{Wave: 1, Phase: plan.PhaseRepair, Action: plan.Swap, Service: service, From: "a", To: to, Primary: true}}
+	}
+	for begun := range 3 {
+		r.loop.BeginOne(r.now, [][]plan.Step{swap("stuck", "b"), swap("db", "c"), swap("kv", "c")})
+		r.wantSteps(plan.PhaseRepair, begun)
+		r.run(2 * time.Minute)
 	}
 }
 

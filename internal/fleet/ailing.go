@@ -14,7 +14,7 @@ func (r *replica) ails() bool {
 }
 
 // Ailing returns, for each primary that keeps ending, the swaps that would pass its role to a
-// secondary that is ready.
+// secondary that is ready, if there are any.
 func (f *Fleet) Ailing() (choices [][]plan.Step) {
 	for _, id := range slices.Sorted(maps.Keys(f.failing)) {
 		r := f.failing[id]
@@ -32,7 +32,9 @@ func (f *Fleet) Ailing() (choices [][]plan.Step) {
 				})
 			}
 		}
-		choices = append(choices, swaps)
+		if len(swaps) > 0 {
+			choices = append(choices, swaps)
+		}
 	}
 	return choices
 }

@@ -123,9 +123,7 @@ func (l *leader) tick(ctx context.Context) (gap time.Duration) {
 	_ = l.do(func(now time.Time) error { // it fails only with the term
 		search, gap = l.loop.Tick(now), l.settings.merged.Loop.Pace().RefreshGap
 		if l.fleet != nil {
-			for _, swaps := range l.fleet.Ailing() {
-				l.loop.BeginOne(now, swaps)
-			}
+			l.loop.BeginOne(now, l.fleet.Ailing())
 		}
 		return nil
 	})
