@@ -37,7 +37,7 @@ type Fleet struct {
 	// unsettled and updating hold the partitions and services that the next poll looks at.
 	unsettled map[*partition]bool
 	updating  map[*service]bool
-	// crowded holds the nodes with replicas that may have yet to be admitted.
+	// crowded holds the nodes whose replicas or room have changed since they were last looked at for admission.
 	crowded map[*node]bool
 	// failing holds the primaries that have been reported to keep ending.
 	failing map[uint64]*replica

@@ -117,7 +117,7 @@ func (f *Fleet) save(r *replica) {
 		return
 	}
 	f.batch.Put(store.Numbered(replicasPrefix, r.ID), &r.replicaRecord)
-	f.unsettled[r.partition] = true
+	f.unsettled[r.partition], f.crowded[r.node] = true, true
 	if s := f.services[r.Service]; s != nil {
 		s.placed = nil
 	}

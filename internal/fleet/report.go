@@ -76,6 +76,9 @@ func (f *Fleet) hear(now time.Time, n *node, report *api.Report) error {
 		if err := f.hearState(now, n, report); err != nil {
 			return err
 		}
+	} else if n.heard && report.Revision.Term != f.term {
+		// An agent repeats its state until it is answered, so the one that was heard was meant for an earlier leader.
+		f.forgetState(n)
 	}
 	if report.Loads != nil && n.heard {
 		f.hearLoads(now, n, report.Loads)
@@ -113,7 +116,7 @@ func (f *Fleet) hearState(now time.Time, n *node, report *api.Report) error {
 
 func (f *Fleet) hearReplicas(now time.Time, n *node, statuses []api.ReplicaStatus) {
 	const longestProblem = 1024
-	hadStrays := n.strays > 0
+	hadStrays, unforeseen := n.strays > 0, false
 	n.strays = 0
 	for _, status := range statuses {
 		r := n.replicas[status.ID]
@@ -123,14 +126,17 @@ func (f *Fleet) hearReplicas(now time.Time, n *node, statuses []api.ReplicaStatu
 		}
 		r.status, r.status.Problem = status, fmt.Sprintf("%.*s", longestProblem, status.Problem)
 		if r.admitted.IsZero() {
-			r.admitted, r.ordered = now, n.revise()
+			r.admitted, r.ordered, unforeseen = now, n.revise(), true
 		}
 		if r.ails() {
 			f.failing[r.ID] = r
 		}
 	}
-	if !n.heard || hadStrays != (n.strays > 0) {
-		n.heard, f.change, f.crowded[n] = true, control.Reshaped, true
+	if n.followed == 0 && (unforeseen || n.strays > 0) {
+		n.readmit()
+	}
+	if f.crowded[n] = true; !n.heard || hadStrays != (n.strays > 0) {
+		n.heard, f.change = true, control.Reshaped
 	}
 }
 

@@ -38,7 +38,14 @@ func add(sum, load, overrides cluster.Amounts) cluster.Amounts {
 }
 
 // SetTasks says what the tasks that may be running on each node have declared.
-func (f *Fleet) SetTasks(declared map[string]cluster.Amounts) { f.tasks = declared }
+func (f *Fleet) SetTasks(declared map[string]cluster.Amounts) {
+	for name, was := range f.tasks {
+		if n := f.nodes[name]; n != nil && !maps.Equal(was, declared[name]) {
+			f.crowded[n] = true
+		}
+	}
+	f.tasks = declared
+}
 
 // Departing is the room on each node that replicas hold beyond what snapshots show: all that of those
 // which are moved or stopped, and what a primary has over a secondary until it has stepped down.
@@ -84,14 +91,24 @@ func (f *Fleet) Admit(now time.Time) {
 	if len(f.crowded) == 0 {
 		return
 	}
-	for _, n := range slices.Collect(maps.Keys(f.crowded)) {
+	for n := range f.crowded {
 		f.admit(now, n)
+	}
+	f.crowded = map[*node]bool{} // one that was cleared would take as long to walk as when it was largest
+}
+
+// readmit has the replicas that an agent lacks wait for room again, as they were let in on a report
+// that proved to be out of date. It is for an agent that has followed no orders of this leader.
+func (n *node) readmit() {
+	for _, r := range n.replicas {
+		if r.status.State == "" {
+			r.admitted = time.Time{}
+		}
 	}
 }
 
 // admit lets a node's replicas start, oldest first, unless one would fit only once something has gone.
 func (f *Fleet) admit(now time.Time, n *node) {
-	delete(f.crowded, n)
 	if !n.heard || n.strays > 0 {
 		return // it is looked at again once what runs there is known
 	}
@@ -109,9 +126,7 @@ func (f *Fleet) admit(now time.Time, n *node) {
 	}
 	for _, id := range waiting {
 		r := n.replicas[id]
-		if load := f.declared(r); mustWait(&n.Machine, load, taken, passing) {
-			f.crowded[n] = true
-		} else {
+		if load := f.declared(r); !mustWait(&n.Machine, load, taken, passing) {
 			add(taken, load, nil)
 			r.admitted, r.ordered = now, n.revise()
 		}

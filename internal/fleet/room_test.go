@@ -161,3 +161,38 @@ func TestWhatWasSaidToAnEarlierLeaderIsUnconfirmed(t *testing.T) {
 		t.Error("a fresh report was not")
 	}
 }
+
+func TestALateReportLetsNoReplicaInBesideUnknownOnes(t *testing.T) {
+	d := newDesk(t, "a")
+	d.add(8, "new", "a")
+	d.takeOver()
+	answer := func(state *api.AgentState) *api.Orders {
+		d.sequence++
+		report := &api.Report{Session: api.Session{Count: 1, Nonce: "n"}, Sequence: d.sequence, Revision: d.revisions["a"], State: state}
+		must(d.Report(d.now, "a", report))
+		d.Admit(d.now)
+		return must(d.Orders(d.now, "a", report))
+	}
+	answer(&api.AgentState{Machine: fourSlots}) // its agent has long stopped waiting
+	if orders := answer(nil); !orders.Resend {
+		t.Errorf("on the strength of the late report, it is to run %v", orders.Assignments)
+	}
+	if orders := answer(&api.AgentState{Machine: fourSlots, Replicas: []api.ReplicaStatus{{ID: 7, State: api.Ready}}}); len(orders.Assignments) > 0 {
+		t.Errorf("beside one that was replaced, it is to run %v", orders.Assignments)
+	}
+	d.report("a")
+	d.wantOrdered(8)
+}
+
+func TestAReplicaThatWaitsIsLookedAtOnlyWhenItsRoomChanges(t *testing.T) {
+	d := newDesk(t, "a")
+	d.SetTasks(map[string]cluster.Amounts{"a": {"slots": 2}})
+	d.add(1, "new", "a")
+	if d.Admit(d.now); len(d.crowded) > 0 {
+		t.Error("every request would look at its node again")
+	}
+	d.wantOrdered()
+	d.SetTasks(nil)
+	d.Admit(d.now)
+	d.wantOrdered(1)
+}

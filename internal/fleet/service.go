@@ -98,6 +98,7 @@ func (f *Fleet) Put(spec *cluster.Service, byteMetrics map[string]bool) {
 	f.batch.Mark()
 	for r := range f.replicasOf(s) {
 		r.node.revise()
+		f.crowded[r.node] = true
 	}
 	f.updating[s] = true
 	f.reshape()
