@@ -42,7 +42,7 @@ var (
 	mostBreaches = flag.Int("breaches", 1, "stop after so many seeds have failed")
 )
 
-// TestFaults is described in docs/simulation.md.
+// TestFaults is described in docs/fault-testing.md.
 func TestFaults(t *testing.T) {
 	if *replay > 0 {
 		if result := faultsim.Play(*replay, takeOver, os.Stdout); result.Breach != nil {
