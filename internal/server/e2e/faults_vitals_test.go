@@ -29,6 +29,9 @@ const (
 	mebibyte    = 1 << 20
 )
 
+// Parts of the names of figures.
+const theLeader, goroutines, storeKeys = "the leader, in one long term", ", goroutines", "the store, keys"
+
 // vitals is what a process holds.
 type vitals struct{ Heap, Resident, Goroutines, Files float64 }
 
@@ -91,7 +94,7 @@ func (c *chart) addProcess(name string, m *machine) {
 	}
 	c.add(name+", live heap (MiB)", v.Heap/mebibyte, 0.5)
 	c.add(name+", resident (MiB)", v.Resident/mebibyte, 4)
-	c.add(name+", goroutines", v.Goroutines, 25) // about what the agents add to the server that they call
+	c.add(name+goroutines, v.Goroutines, 25) // about what the agents add to the server that they call
 	c.add(name+", open files", v.Files, 10)
 }
 
@@ -106,7 +109,7 @@ func (c *chart) keep(ctx context.Context) {
 		for _, m := range c.hubs {
 			switch leads := m.url() == status.Leader; {
 			case leads && c.calm.Load():
-				c.addProcess("the leader, in one long term", m)
+				c.addProcess(theLeader, m)
 			case !leads && (m.spared || *faultTime < longRun):
 				c.addProcess(m.name+" as a follower", m)
 			}
@@ -134,7 +137,7 @@ func (c *chart) addStore(ctx context.Context, store *clientv3.Client) {
 	for _, kv := range all.Kvs {
 		size += len(kv.Key) + len(kv.Value)
 	}
-	c.add("the store, keys", float64(all.Count), 0)
+	c.add(storeKeys, float64(all.Count), 0)
 	c.add("the store, keys and values (MiB)", float64(size)/mebibyte, 0)
 	c.add("the store, etcd's file (MiB)", float64(status.DbSize)/mebibyte, 2.5) // the old values of two rounds of compaction
 }
@@ -147,6 +150,12 @@ func (c *chart) report() {
 		fmt.Printf("%-50s %9.1f early %9.1f late\n", name, early, late)
 		if *faultTime >= longRun && !s.flat() {
 			c.Errorf("not flat over its %d samples: %s", len(s.values), name)
+		}
+	}
+	// A figure that was never read would otherwise pass for flat.
+	for _, name := range []string{theLeader + goroutines, c.agents[0].name + goroutines, storeKeys} {
+		if *faultTime >= longRun && c.series[name] == nil {
+			c.Errorf("never measured: %s", name)
 		}
 	}
 	for _, m := range c.agents {
