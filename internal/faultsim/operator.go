@@ -108,7 +108,7 @@ func (w *world) operate() {
 		loop["loop.maxMoves"] = "0"
 	}
 	tasks := map[string]string{"lease": w.mix.lease.String(), "levels.urgent.priority": "1", "mode": string(oneOf(w.dice, dispatch.Modes()...))}
-	w.insist("set", fmt.Sprint(loop), setting(loop), func() {
+	w.insist("set", fmt.Sprint(loop), w.setting(loop), func() {
 		w.insist("grid set", fmt.Sprint(tasks), gridSetting(tasks), func() {
 			for range w.IntN(4) {
 				w.outside.after(w.upTo(3*time.Second), w.applyService)
@@ -118,9 +118,12 @@ func (w *world) operate() {
 	})
 }
 
-func setting(set map[string]string) func(context.Context, *Leader) error {
+func (w *world) setting(set map[string]string) func(context.Context, *Leader) error {
 	return func(ctx context.Context, l *Leader) error {
 		_, err := l.ChangeSettings(ctx, &api.SettingsChange{Set: set})
+		for path, value := range set {
+			w.referee.promised(err != nil || w.referee.settings[path] == value, "a change of settings")
+		}
 		return err
 	}
 }
@@ -136,7 +139,7 @@ func (w *world) changeSettings() {
 	set := oneOf(w.dice,
 		map[string]string{"loop.nodeTimeout": oneOf(w.dice, "2s", "4s", "9s")}, map[string]string{"reserve": oneOf(w.dice, "0", "1", "2")},
 		map[string]string{"loop.maxMovesInFlight": oneOf(w.dice, "1", "4")}, map[string]string{"loop.stepTimeout": oneOf(w.dice, "15s", "1h")})
-	w.try("set", fmt.Sprint(set), setting(set))
+	w.try("set", fmt.Sprint(set), w.setting(set))
 }
 
 func (w *world) changeGrid() {
@@ -254,6 +257,7 @@ func (w *world) setNodeState(m *machine, state string) {
 func (w *world) removeNode(m *machine) {
 	w.try("remove node", m.name, func(_ context.Context, l *Leader) error {
 		_, err := l.RemoveNode(m.name)
+		w.referee.promised(err != nil || w.referee.nodes[m.name] == nil, "the removal of "+m.name)
 		return err
 	})
 }

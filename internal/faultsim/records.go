@@ -21,6 +21,7 @@ type records struct {
 	flights  map[string]*control.Entry
 	// apart holds the pairs of services that are kept so.
 	apart    [][]string
+	settings map[string]string
 	runs     map[string]*dispatch.RunRecord
 	attempts map[dispatch.AttemptID]*dispatch.Attempt
 }
@@ -94,6 +95,8 @@ func (r *referee) stored(changes []store.Change) {
 			}
 		case folder == "history/" && c.Value != nil:
 			r.readHistory(decode[control.Entry](r, c))
+		case c.Key == "settings":
+			r.settings = *decode[map[string]string](r, c)
 		case c.Key == "fleet/affinities":
 			r.apart = nil
 			for _, a := range decode[struct{ Affinity []struct{ Apart []string } }](r, c).Affinity {

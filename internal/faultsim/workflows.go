@@ -1,6 +1,7 @@
 package faultsim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -53,7 +54,10 @@ func (w *world) recentRun() string {
 func (w *world) cancel() {
 	id := w.recentRun()
 	w.try("cancel", id, func(_ context.Context, l *Leader) error {
+		was := cmp.Or(w.referee.runs[id], &dispatch.RunRecord{})
 		_, err := l.Grid.Cancel(id)
+		now := w.referee.runs[id]
+		w.referee.promised(err != nil || now.Cancelled || now.State.Ended() || now.Round > was.Round, "the cancelling of "+id)
 		return err
 	})
 }
