@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -119,6 +120,43 @@ func TestMovesToClearNodesShareAWave(t *testing.T) {
 		if err := rehearse(c, p, 1); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+// A move may restart a service, so two that stand in for each other must not move at once.
+func TestAFewKeptApartMoveInTurn(t *testing.T) {
+	c := crowded(2)
+	c.Services[1].Placement[0].Node = "n1"
+	c.Nodes[0].State, c.Nodes[1].State = cluster.Draining, cluster.Draining
+	if p := mustPlan(t, c, plan.Options{}); len(p.Steps) != 2 || p.Steps[1].Wave != 2 {
+		t.Errorf("want two steps in two waves, got\n%s", showSteps(p))
+	}
+}
+
+func TestManyKeptApartAreSafeInAnyOrder(t *testing.T) {
+	shared := 0
+	for seed := range uint64(24) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		c := crowded(9 + random.IntN(6))
+		c.Affinities[0].By = []cluster.Scope{cluster.ByNode, cluster.ByFaultDomain}[seed%2]
+		for i := range c.Nodes {
+			c.Nodes[i].FaultDomain = fmt.Sprint("/r", i%(len(c.Nodes)-3))
+			c.Nodes[i].State = []cluster.NodeState{cluster.Draining, cluster.Down, cluster.Up}[min(random.IntN(10), 2)]
+		}
+		for i := range c.Services {
+			c.Services[i].Placement[0].Node = c.Nodes[random.IntN(len(c.Nodes))].Name
+			c.Services[i].Constraint = fmt.Sprintf("NodeName != n%d && NodeName != n%d", random.IntN(len(c.Nodes)), random.IntN(len(c.Nodes)))
+		}
+		p := mustPlan(t, c, plan.Options{})
+		if err := rehearse(c, p, seed); err != nil {
+			t.Errorf("seed %d: %v\n%s", seed, err, showSteps(p))
+		}
+		if n := len(p.Steps); n > 0 && p.Steps[n-1].Wave < n {
+			shared++
+		}
+	}
+	if shared == 0 {
+		t.Error("no steps shared a wave")
 	}
 }
 

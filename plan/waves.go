@@ -117,10 +117,14 @@ func (p *packer) movesClear(group int32, o op) bool {
 	return lots != nil && p.single && o.action == Move && p.Live(o.from.Node) && lots[p.Domain(p.Groups[group].Affinity.By, o.to.Node)].replicas == 0
 }
 
-// lotsOf is nil unless a group is a hard affinity that keeps services apart.
+// fewApart is the most replicas kept apart that always move in turn. So few mostly stand in for one
+// another, and a platform may stop a replica to move it, as Proxmox VE does a container.
+const fewApart = 8
+
+// lotsOf is nil unless a group is a hard affinity that keeps more than a few replicas apart.
 func (p *packer) lotsOf(group int32) map[int32]lot {
 	g := &p.Groups[group]
-	if p.lots[group] == nil && g.Hard && g.Affinity != nil && g.Affinity.Apart {
+	if p.lots[group] == nil && g.Hard && g.Affinity != nil && g.Affinity.Apart && len(g.Replicas) > fewApart {
 		p.lots[group] = map[int32]lot{}
 		for _, replica := range g.Replicas {
 			p.count(group, p.Start[replica].Node, 1, 0)
