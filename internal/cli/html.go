@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/web"
 	"github.com/ballast/ballast/internal/words"
 )
@@ -21,7 +22,7 @@ import (
 type htmlValue struct{ fileValue }
 
 func (v *htmlValue) Set(name string) error {
-	if hasExtension(name, slices.Concat(exportExtensions, []string{".yaml", ".yml", ".json", ".xml"})...) {
+	if document.HasExtension(name, slices.Concat(exportExtensions, []string{".yaml", ".yml", ".json", ".xml"})...) {
 		// Given no name, the flag takes the first source for one.
 		return errors.New("the report is a web page; name an .html file")
 	}

@@ -10,11 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/natefinch/atomic"
 
 	"github.com/ballast/ballast/cluster"
+	"github.com/ballast/ballast/internal/document"
 )
 
 // prepareOut checks that a cluster file can be written, so that no search is wasted, and returns
@@ -23,7 +23,7 @@ func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
 	if name == "" {
 		return func(*cluster.Cluster) error { return nil }, nil
 	}
-	if hasExtension(name, exportExtensions...) {
+	if document.HasExtension(name, exportExtensions...) {
 		return nil, fmt.Errorf("--out %s: the result is a cluster file, not an export; name a .yaml or .json file", name)
 	}
 	write, err := prepareFile("--out", name)
@@ -31,7 +31,7 @@ func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
 		return nil, err
 	}
 	return func(c *cluster.Cluster) error {
-		if hasExtension(name, ".json") {
+		if document.HasExtension(name, ".json") {
 			return write(c.WriteJSON)
 		}
 		return write(c.WriteYAML)
@@ -39,10 +39,6 @@ func prepareOut(name string) (save func(*cluster.Cluster) error, err error) {
 }
 
 var exportExtensions = []string{".xlsx", ".xlsm", ".xls", ".csv"}
-
-func hasExtension(name string, extensions ...string) bool {
-	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
-}
 
 // prepareFile checks the file that a flag names, and returns the function that replaces it in one step.
 func prepareFile(flag, name string) (write func(encode func(io.Writer) error) error, err error) {

@@ -6,12 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/ballast/ballast/internal/document"
 )
 
 // mostEntries is above what a support bundle holds, and ends the search of a home folder early.
 const mostEntries = 100_000
 
-func isText(name string) bool { return hasExtension(name, ".yaml", ".yml", ".json", ".xml") }
+func isText(name string) bool { return document.HasExtension(name, ".yaml", ".yml", ".json", ".xml") }
 
 // readFolder reads the files of a folder, in the order of their names. A platform's saved files come
 // among others and in subfolders, so those are searched unless the folder holds a cluster file.
@@ -44,7 +46,7 @@ func (l *loader) readFolder(in *input) error {
 	if len(files) > 0 {
 		return nil
 	}
-	if i := slices.IndexFunc(in.files, func(name string) bool { return hasExtension(name, ".xlsx") }); i >= 0 {
+	if i := slices.IndexFunc(in.files, func(name string) bool { return document.HasExtension(name, ".xlsx") }); i >= 0 {
 		return fmt.Errorf("%s: to read a workbook, name the file itself, such as %s", in.name, filepath.Join(in.name, in.files[i]))
 	}
 	return fmt.Errorf("%s: the folder holds no cluster file (.yaml, .yml, .json), no RVTools export (RVTools_tabvInfo.csv) and no saved files of a platform", in.name)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,11 +33,7 @@ type input struct {
 }
 
 func (in *input) hasExtension(extensions ...string) bool {
-	return !in.folder && hasExtension(in.name, extensions...)
-}
-
-func hasExtension(name string, extensions ...string) bool {
-	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+	return !in.folder && document.HasExtension(in.name, extensions...)
 }
 
 // textHead is the head as UTF-8.

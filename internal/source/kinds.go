@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ballast/ballast/internal/document"
 	"github.com/ballast/ballast/internal/platform/kubernetes"
 	"github.com/ballast/ballast/internal/platform/proxmox"
 	"github.com/ballast/ballast/internal/platform/rvtools"
@@ -69,10 +70,7 @@ func isWorkbook(in *input) bool {
 	return bytes.HasPrefix(in.head, []byte(zipMagic)) || in.hasExtension(".xlsx", ".xlsm")
 }
 
-func isXML(in *input) bool {
-	head := bytes.TrimSpace(in.textHead())
-	return bytes.HasPrefix(head, []byte("<")) && !bytes.HasPrefix(head, []byte("<<"))
-}
+func isXML(in *input) bool { return document.IsXML(in.textHead()) }
 
 func refuse(why string) func(*loader, *input) error {
 	return func(_ *loader, in *input) error { return fmt.Errorf("%s: %s", in.name, why) }

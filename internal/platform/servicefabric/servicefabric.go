@@ -101,7 +101,7 @@ func (r *reader) add(file platform.File) error {
 		// A REST reply holds the XML as one string.
 		return r.add(platform.TextFile(file.Name+" (the XML in it)", manifest.Text))
 	}
-	if isXML(text) {
+	if document.IsXML(text) {
 		for _, root := range top.items() {
 			r.addXML(root)
 		}
@@ -111,11 +111,9 @@ func (r *reader) add(file platform.File) error {
 	return r.err
 }
 
-func isXML(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("<")) }
-
 func parse(text []byte) (document.Value, error) {
 	switch {
-	case isXML(text):
+	case document.IsXML(text):
 		return parseXML(text)
 	case bytes.HasPrefix(bytes.TrimSpace(text), []byte(`"`)):
 		// The manual shows settings as a key without the braces around it.
