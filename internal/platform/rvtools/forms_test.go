@@ -154,12 +154,24 @@ func TestBadWorkbooks(t *testing.T) {
 	if err := archive.Close(); err != nil {
 		t.Fatal(err)
 	}
+	holding := func(xml string) *bytes.Buffer {
+		var packed bytes.Buffer
+		archive := zip.NewWriter(&packed)
+		if err := errors.Join(archive.AddFS(fstest.MapFS{"xl/sharedStrings.xml": {Data: []byte(xml)}}), archive.Close()); err != nil {
+			t.Fatal(err)
+		}
+		return &packed
+	}
+	if _, _, err := rvtools.ReadWorkbook("x.xlsx", holding(strings.Repeat(`<?a?><!-- b --><c d="e"/><f>/></f>`, 2000)), rvtools.Options{}); strings.Contains(fmt.Sprint(err), "nested") {
+		t.Errorf("XML that is only long gave %v", err)
+	}
 	cut := sheets{"vInfo": twoVMs}.workbook(t)
 	cut.Truncate(cut.Len() / 2)
 	for want, data := range map[string]*bytes.Buffer{
 		`x.xlsx: sheet vInfo, row 5: column "CPUs": "two" is not a number`: sheets{"vInfo": twoVMs + "\nx,,two,1,prod,a"}.workbook(t),
 		"x.xlsx: there is no vInfo sheet":                                  sheets{"Budget": "a,b"}.workbook(t),
 		"more than the limit of 2 GiB":                                     &bomb,
+		"nested deeper than the limit of 1000":                             holding(strings.Repeat("<si>", 1001)),
 		"cannot be read as an .xlsx workbook":                              cut,
 	} {
 		if _, _, err := rvtools.ReadWorkbook("x.xlsx", data, rvtools.Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -59,6 +59,11 @@ func (w *workbook) open(r io.Reader) error {
 		}
 		left -= part.UncompressedSize64
 	}
+	for _, part := range w.archive.File {
+		if err := checkNesting(part); err != nil {
+			return err
+		}
+	}
 	w.file, err = excelize.OpenReader(bytes.NewReader(data), excelize.Options{RawCellValue: true})
 	if errors.Is(err, io.EOF) {
 		return errors.New("the archive holds no workbook")
