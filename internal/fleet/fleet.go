@@ -19,10 +19,11 @@ import (
 
 // Fleet is a [control.Executor] for agents. It is for one goroutine at a time.
 type Fleet struct {
-	batch   *store.Batch
-	journal control.Journal
-	term    string
-	pace    cluster.Pace
+	batch    *store.Batch
+	journal  control.Journal
+	term     string
+	settings cluster.Settings
+	pace     cluster.Pace
 
 	// credentials gives a name for each digest. It alone may be read without the caller's lock.
 	credentials sync.Map
@@ -56,12 +57,16 @@ type Fleet struct {
 	longestUntil   time.Time
 }
 
-// SetPace applies changed settings.
-func (f *Fleet) SetPace(now time.Time, pace cluster.Pace) {
+// SetSettings applies changed settings.
+func (f *Fleet) SetSettings(now time.Time, settings cluster.Settings) {
+	pace := settings.Loop.Pace()
 	if pace.NodeTimeout < f.pace.NodeTimeout {
 		f.longestUntil = later(f.longestUntil, now.Add(f.pace.NodeTimeout))
 	}
-	f.pace = pace
+	f.settings, f.pace = settings, pace
+	for _, n := range f.nodes {
+		f.crowded[n] = true
+	}
 	f.storeTimeout(now)
 }
 

@@ -97,7 +97,7 @@ func (b *bench) startAgent(name string) {
 func (b *bench) takeOver() {
 	must(0, b.term.Commit(&b.batch))
 	flights := slices.DeleteFunc(slices.Clone(b.entries), func(e *control.Entry) bool { return e.Outcome != control.Running })
-	b.Fleet = must(New(b.now, must(Read(b.Context(), b.store)), flights, b.settings.Loop.Pace(), &b.batch, b))
+	b.Fleet = must(New(b.now, must(Read(b.Context(), b.store)), flights, b.settings, &b.batch, b))
 	b.loop = control.New(b, b, b.entries)
 }
 
@@ -269,7 +269,7 @@ func (b *bench) mishap() {
 		b.startAgent(a.name)
 	case 5:
 		b.settings.Loop.NodeTimeout = new(time.Duration(1+b.random.IntN(6)) * time.Second)
-		b.SetPace(b.now, b.settings.Loop.Pace())
+		b.SetSettings(b.now, b.settings)
 		if b.random.IntN(2) == 0 {
 			a.cutOff = b.upTo(8 * time.Second)
 			b.takeOver()
@@ -412,7 +412,7 @@ func TestEpochsRiseUnderALeaderWhoseClockIsBehind(t *testing.T) {
 
 func TestAReportOnItsWayDoesNotTakeBackAReleasedName(t *testing.T) {
 	now := time.Now()
-	f := must(New(now, Stored{}, nil, cluster.Pace{}, &store.Batch{}, &bench{}))
+	f := must(New(now, Stored{}, nil, cluster.Settings{}, &store.Batch{}, &bench{}))
 	must(0, f.Join(now, &api.Join{Name: "a", Credential: "old"}))
 	f.Release(now, "a")
 	must(0, f.Join(now, &api.Join{Name: "a", Credential: "new"}))
@@ -442,7 +442,7 @@ func TestWhichLoadsCount(t *testing.T) {
 }
 
 func TestAgentsMustAgreeOnUnits(t *testing.T) {
-	f := must(New(time.Now(), Stored{}, nil, cluster.Pace{}, &store.Batch{}, &bench{}))
+	f := must(New(time.Now(), Stored{}, nil, cluster.Settings{}, &store.Batch{}, &bench{}))
 	join := func(name string, disk float64, byteMetrics ...string) error {
 		return f.Join(time.Now(), &api.Join{Name: name, Credential: name, Machine: api.Machine{Capacity: cluster.Amounts{"disk": disk}, ByteMetrics: byteMetrics}})
 	}

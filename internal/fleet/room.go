@@ -112,7 +112,10 @@ func (f *Fleet) admit(now time.Time, n *node) {
 	if !n.heard || n.strays > 0 {
 		return // it is looked at again once what runs there is known
 	}
-	passing, taken := add(cluster.Amounts{}, f.tasks[n.Name], nil), add(cluster.Amounts{}, n.Machine.Reserved, nil)
+	passing, taken := cluster.Amounts{}, cluster.Amounts{}
+	if f.settings.IsHard(cluster.RuleCapacity) { // or else a plan may want the room of a task that runs for days
+		add(passing, f.tasks[n.Name], nil)
+	}
 	var waiting []uint64
 	for _, id := range slices.Sorted(maps.Keys(n.replicas)) {
 		switch r := n.replicas[id]; {
@@ -126,18 +129,19 @@ func (f *Fleet) admit(now time.Time, n *node) {
 	}
 	for _, id := range waiting {
 		r := n.replicas[id]
-		if load := f.declared(r); !mustWait(&n.Machine, load, taken, passing) {
+		if load := f.declared(r); !f.mustWait(&n.Machine, load, taken, passing) {
 			add(taken, load, nil)
 			r.admitted, r.ordered = now, n.revise()
 		}
 	}
 }
 
-func mustWait(m *api.Machine, load, taken, passing cluster.Amounts) bool {
+func (f *Fleet) mustWait(m *api.Machine, load, taken, passing cluster.Amounts) bool {
 	const rounding = 1 + 1e-9 // tenths of a core do not add up exactly
 	for metric, amount := range load {
 		capacity, limited := m.Capacity[metric]
-		if limited && amount > 0 && passing[metric] > 0 && taken[metric]+passing[metric]+amount > capacity*rounding {
+		room := (capacity - m.Reserved[metric]) * (1 + f.settings.Metrics[metric].Overbooking)
+		if limited && amount > 0 && passing[metric] > 0 && taken[metric]+passing[metric]+amount > room*rounding {
 			return true
 		}
 	}

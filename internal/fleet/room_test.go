@@ -196,3 +196,21 @@ func TestAReplicaThatWaitsIsLookedAtOnlyWhenItsRoomChanges(t *testing.T) {
 	d.Admit(d.now)
 	d.wantOrdered(1)
 }
+
+func TestAReplicaDoesNotWaitForATaskThatPlansMayPutItBeside(t *testing.T) {
+	for name, settings := range map[string]cluster.Settings{
+		"overbooking":   {Metrics: map[string]cluster.MetricSettings{"slots": {Overbooking: 0.25}}},
+		"soft capacity": {Rules: map[cluster.Rule]cluster.Strength{cluster.RuleCapacity: cluster.Soft}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t, "a")
+			d.SetTasks(map[string]cluster.Amounts{"a": {"slots": 2}})
+			d.add(1, "new", "a")
+			d.Admit(d.now)
+			d.wantOrdered()
+			d.SetSettings(d.now, settings)
+			d.Admit(d.now)
+			d.wantOrdered(1)
+		})
+	}
+}

@@ -59,7 +59,7 @@ func Read(ctx context.Context, s store.Reader) (stored Stored, err error) {
 }
 
 // New returns the fleet of a leader that takes over now, with the flights that it inherits.
-func New(now time.Time, stored Stored, flights []*control.Entry, pace cluster.Pace, batch *store.Batch, journal control.Journal) (*Fleet, error) {
+func New(now time.Time, stored Stored, flights []*control.Entry, settings cluster.Settings, batch *store.Batch, journal control.Journal) (*Fleet, error) {
 	f := &Fleet{
 		batch: batch, journal: journal, term: rand.Text(), polled: now, longestTimeout: stored.longestTimeout, epoch: stored.epoch,
 		nodes: map[string]*node{}, services: map[string]*service{},
@@ -67,7 +67,7 @@ func New(now time.Time, stored Stored, flights []*control.Entry, pace cluster.Pa
 		unsettled: map[*partition]bool{}, updating: map[*service]bool{}, crowded: map[*node]bool{}, failing: map[uint64]*replica{},
 	}
 	f.longestUntil = now.Add(f.longestTimeout)
-	f.SetPace(now, pace)
+	f.SetSettings(now, settings)
 	f.gathering = now.Add(2 * f.Hold())
 	// The last leader may have granted a lease just before it went.
 	leasesEnd := now.Add(f.longestTimeout)

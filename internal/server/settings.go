@@ -142,7 +142,7 @@ func (l *leader) storeSettings(now time.Time, changed map[string]string) []strin
 	l.history.note(now, control.KindSettings, "%s", strings.Join(changes, ", "))
 	l.changed(control.Reshaped)
 	if c := l.snapshot(); l.fleet != nil {
-		l.fleet.SetPace(now, c.Settings.Loop.Pace())
+		l.fleet.SetSettings(now, c.Settings)
 	}
 	return changes
 }

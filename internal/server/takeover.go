@@ -93,7 +93,7 @@ func (l *leader) loadBackend(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.fleet, err = fleet.New(l.sched.Now(), stored, l.history.flights(), own.Loop.Pace(), &l.batch, l.history)
+	l.fleet, err = fleet.New(l.sched.Now(), stored, l.history.flights(), own, &l.batch, l.history)
 	l.backend = agents{l.fleet}
 	return err
 }
