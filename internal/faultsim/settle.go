@@ -34,21 +34,27 @@ func (w *world) settle() {
 		}
 		return cmp.Or(w.absentee(), w.misplaced())
 	})
-	w.awaitRest(Settles, 0, func() string {
-		for _, m := range w.machines {
-			if m.lost && w.referee.nodes[m.name] != nil {
-				w.removeNode(m)
-			} else if w.referee.stateOf(m.name) != "up" {
-				w.setNodeState(m, "up")
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(w.referee.services)) {
-			w.removeService(name)
-		}
-		return w.unfinished()
-	})
+	w.awaitRest(Settles, 0, func() string { return cmp.Or(w.clearUp(), w.unfinished()) })
 	w.awaitRest(Bounded, 0, w.leftover)
 	w.checkResults()
+}
+
+// clearUp asks for each change that the end still needs, and names one. No server may lead yet.
+func (w *world) clearUp() (pending string) {
+	for _, m := range w.machines {
+		if m.lost && w.referee.nodes[m.name] != nil {
+			w.removeNode(m)
+			pending = m.name + " cannot be removed"
+		} else if w.referee.stateOf(m.name) != "up" {
+			w.setNodeState(m, "up")
+			pending = m.name + " cannot be enabled"
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.referee.services)) {
+		w.removeService(name)
+		pending = name + " cannot be removed"
+	}
+	return pending
 }
 
 // awaitRest waits until nothing is amiss, and nothing has been stored for a time.
