@@ -43,7 +43,11 @@ func (s *session) showRun(status *dispatch.Status) error {
 			break
 		}
 	}
-	if status.State.Ended() && status.State != dispatch.Succeeded {
+	switch {
+	case !status.State.Ended() || status.State == dispatch.Succeeded:
+	case status.Outdated:
+		hints = append(hints, "To run the rest, which may have run since the backup: ballast resume "+status.ID+" --force")
+	default:
 		hints = append(hints, "To run only what did not succeed: ballast resume "+status.ID)
 	}
 	return s.printRun(s.Process, status, hints...)

@@ -49,6 +49,7 @@ func TestARestoreRepeatsNoTaskEpochOrReplicaNumber(t *testing.T) {
 		if restored.Counts.Succeeded < 10 || restored.Counts.Failed+restored.Counts.Lost == 0 || !restored.Outdated {
 			t.Fatalf("the run is %+v", restored.Summary)
 		}
+		g.exits(1, "ballast resume "+restored.ID+" --force", "", "wait", restored.ID)
 		g.exits(1, "comes from a backup", "", "resume", restored.ID)
 		g.eventually("there is a primary again", func() bool { return g.read("primaries") != primaries })
 		g.same(g.read("ran"), ran)
