@@ -26,7 +26,7 @@ const (
 // mostObjects, of each kind, is several times the 150,000 pods that Kubernetes supports.
 const mostObjects = 1_000_000
 
-// inventory is what a cluster's objects say about placement. Each map is by [meta.key].
+// inventory is what a cluster's objects say about placement. Each map is by [Meta.key].
 type inventory struct {
 	nodes      map[string]*node
 	pods       map[string]*pod
@@ -53,13 +53,14 @@ func newInventory() *inventory {
 	}
 }
 
-type meta struct {
+// Meta is exported because the decoder cannot set an embedded field that is not, as a null asks of it.
+type Meta struct {
 	Name      string            `json:"name"`
 	Namespace string            `json:"namespace"`
 	Labels    map[string]string `json:"labels"`
 }
 
-func (m *meta) key() string { return qualify(m.Namespace, m.Name) }
+func (m *Meta) key() string { return qualify(m.Namespace, m.Name) }
 
 func qualify(namespace, name string) string {
 	if namespace == "" {
@@ -69,11 +70,11 @@ func qualify(namespace, name string) string {
 }
 
 type namespace struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 }
 
 type volume struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 	Spec struct {
 		NodeAffinity struct {
 			Required *corev1.NodeSelector `json:"required"`
@@ -87,14 +88,14 @@ type volume struct {
 }
 
 type claim struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 	Spec struct {
 		VolumeName string `json:"volumeName"`
 	} `json:"spec"`
 }
 
 type budget struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 	Spec struct {
 		Selector       *metav1.LabelSelector `json:"selector"`
 		MinAvailable   *intstr.IntOrString   `json:"minAvailable"`
@@ -103,7 +104,7 @@ type budget struct {
 }
 
 type csiNode struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 	Spec struct {
 		Drivers []struct {
 			Name        string `json:"name"`
@@ -212,7 +213,7 @@ func inOrder[T any](objects map[string]*T) []*T {
 }
 
 // namespaceOf is an object's namespace, with the default that a file may leave out.
-func namespaceOf(m *meta) string {
+func namespaceOf(m *Meta) string {
 	if m.Namespace == "" {
 		return corev1.NamespaceDefault
 	}

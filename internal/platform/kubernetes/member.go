@@ -185,7 +185,7 @@ func (b *builder) applyBudgets(x *index) error {
 		if err != nil {
 			return fmt.Errorf("%s %q has a selector that is not valid", kindBudget, budget.key())
 		}
-		members := slices.DeleteFunc(x.pods(namespaceOf(&budget.meta), selector), func(m *member) bool { return m.terminating && m.resident() })
+		members := slices.DeleteFunc(x.pods(namespaceOf(&budget.Meta), selector), func(m *member) bool { return m.terminating && m.resident() })
 		for _, m := range members {
 			if covered[m] {
 				m.stay(hasTwoBudgets)

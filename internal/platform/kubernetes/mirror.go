@@ -178,7 +178,7 @@ func (m *mirror) apply(e event) error {
 	var object struct {
 		refusalError
 		Metadata struct {
-			meta
+			Meta
 			listMeta
 		} `json:"metadata"`
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 type node struct {
-	meta `json:"metadata"`
+	Meta `json:"metadata"`
 	Spec struct {
 		Unschedulable bool    `json:"unschedulable"`
 		Taints        []taint `json:"taints"`

@@ -19,7 +19,7 @@ import (
 // these are skipped unread.
 type podObject struct {
 	Metadata struct {
-		meta
+		Meta
 		UID                  string     `json:"uid"`
 		Created              timestamp  `json:"creationTimestamp"`
 		DeletionTimestamp    *timestamp `json:"deletionTimestamp"`
@@ -108,7 +108,7 @@ type containerStatus struct {
 
 // pod is what matters about a Pod.
 type pod struct {
-	meta
+	Meta
 	siting
 	uid string
 	// owner is its controller. That of a static pod is its node.
@@ -154,7 +154,7 @@ func decodePod(raw []byte) (*pod, error) {
 func (o *podObject) digest() (*pod, error) {
 	m, spec := &o.Metadata, &o.Spec
 	p := &pod{
-		meta: m.meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, siter: o.siter(), task: o.taskState(),
+		Meta: m.Meta, siting: spec.siting, uid: m.UID, node: spec.NodeName, siter: o.siter(), task: o.taskState(),
 		started:      o.Status.Started != "",
 		finished:     o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed,
 		terminating:  m.DeletionTimestamp != nil,
@@ -163,7 +163,7 @@ func (o *podObject) digest() (*pod, error) {
 		optedOut:     m.Annotations.SafeToEvict == "false" || m.Annotations.DoNotDisrupt == "true",
 		load:         o.requests(), ports: spec.hostPorts(), unmodelled: spec.unmodelled(),
 	}
-	p.Namespace = namespaceOf(&p.meta)
+	p.Namespace = namespaceOf(&p.Meta)
 	if i := slices.IndexFunc(m.Owners, func(o owner) bool { return o.Controller }); i >= 0 {
 		p.owner = m.Owners[i]
 	} else if len(m.Owners) > 0 {

@@ -209,3 +209,12 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+func TestAnObjectWithANullPartIsReadOrRefused(t *testing.T) {
+	kinds := []string{kindPod, kindNode, kindNamespace, kindVolume, kindClaim, kindBudget, kindCSINode, kindReplicaSet}
+	for _, kind := range kinds {
+		for _, part := range []string{"metadata", "spec", "status"} {
+			checkObjects(t, oneNode+onePod+`{"kind": "`+kind+`", "`+part+`": null}`)
+		}
+	}
+}

@@ -151,7 +151,7 @@ func (s *stage) feasible(probe string, nodes []string) (feasible []string) {
 		if slices.Contains(feasible, node) {
 			continue
 		}
-		p := &pod{meta: meta{Name: unique("probe"), Namespace: s.namespace}, gates: []string{gateName}}
+		p := &pod{Meta: Meta{Name: unique("probe"), Namespace: s.namespace}, gates: []string{gateName}}
 		s.send(http.MethodPost, podsPath(s.namespace), "%s", strings.Replace(probe, "probe", p.Name, 1))
 		held := s.scheduled(p.Name)
 		p.uid = string(held.UID)

@@ -41,7 +41,7 @@ func slug(text string) string {
 func (l *Live) podFor(id dispatch.AttemptID) *pod {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", id.Run, id.Task, id.Index, id.Number))
 	readable := fmt.Sprintf("%.40s", slug(fmt.Sprintf("%.25s %d %s", id.Task, id.Index, id.Run)))
-	return &pod{meta: meta{Namespace: l.taskNamespace, Name: fmt.Sprintf("%s-%x", strings.TrimSuffix(readable, "-"), sum[:10])}}
+	return &pod{Meta: Meta{Namespace: l.taskNamespace, Name: fmt.Sprintf("%s-%x", strings.TrimSuffix(readable, "-"), sum[:10])}}
 }
 
 // creation asks for the node by affinity, so that the scheduler still keeps other pods' rules and room.

@@ -59,7 +59,7 @@ func (o *podObject) siter() siter {
 type savedOwner struct {
 	Kind     string `json:"-"`
 	Metadata struct {
-		meta
+		Meta
 		UID string `json:"uid"`
 	} `json:"metadata"`
 	Spec struct {
@@ -72,7 +72,7 @@ type savedOwner struct {
 }
 
 func (o *savedOwner) key() string {
-	return ownerKey(namespaceOf(&o.Metadata.meta), owner{Kind: o.Kind, Name: o.Metadata.Name, UID: o.Metadata.UID})
+	return ownerKey(namespaceOf(&o.Metadata.Meta), owner{Kind: o.Kind, Name: o.Metadata.Name, UID: o.Metadata.UID})
 }
 
 // ownerKey ends in the name, as the keys of all objects do.
