@@ -44,23 +44,21 @@ func Read(files []platform.File, opts platform.Options) (*platform.Snapshot, err
 		return nil, errUsedMemory
 	}
 	inv := newInventory()
-	names := make([]string, len(files))
-	for i, file := range files {
-		names[i] = file.Name
+	for _, file := range files {
 		if err := inv.readFile(file); err != nil {
 			return nil, file.Blame(err)
 		}
 	}
+	place := files[0].Name
+	if len(files) > 1 {
+		place += " and the other files"
+	}
 	if len(inv.nodes) == 0 {
-		name := names[0]
-		if len(names) > 1 {
-			name += " and the other files"
-		}
-		return nil, fmt.Errorf("%s: there are no Nodes among these Kubernetes objects; save them with `%s`", name, saveCommand)
+		return nil, fmt.Errorf("%s: there are no Nodes among these Kubernetes objects; save them with `%s`", place, saveCommand)
 	}
 	v, err := inv.view()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", place, err)
 	}
 	return v.Snapshot, nil
 }
